@@ -3,13 +3,17 @@
 import sys
 import warnings
 
-from benchmarks import accuracy, exact, footprint, inference, learning
+from benchmarks import accuracy, exact, footprint, inference, learning, numbers, structured
 from benchmarks.harness import DATA
 
 JOBS = {
     "counting": learning.counting,
     "em": learning.em_with_blanks,
     "latent": learning.latent_classes,
+    "gaussian": numbers.fitting,
+    "mixtures": numbers.mixtures,
+    "conditioning": numbers.conditioning,
+    "structured": structured.many_parents,
     "predict": inference.predicting,
     "marginals": exact.all_marginals,
     "map": exact.most_likely,

@@ -1,14 +1,17 @@
 """Probabilistic graphical models: build one, learn it from real data, ask it questions."""
 
+from sepset.core.bins import Bins
 from sepset.core.errors import (
     DataError,
     Error,
     FormatError,
     ImpossibleEvidence,
     ModelError,
+    NoExactMethod,
     TooLarge,
 )
 from sepset.core.factor import Factor
+from sepset.core.numeric import NumericDistribution
 from sepset.core.results import Assignment, Distribution, Marginals
 from sepset.core.states import BLANK
 from sepset.data.tables import read_table
@@ -36,10 +39,19 @@ from sepset.learning.parameters.fit import fit
 from sepset.learning.parameters.steps import em_steps
 from sepset.learning.parameters.update import update
 from sepset.models.builders import ising_grid, metric_grid, pairwise_network, potts_grid
+from sepset.models.cpds.contexts import Rules, Tree
+from sepset.models.cpds.custom import Custom
+from sepset.models.cpds.deterministic import Deterministic, Multiplexer
+from sepset.models.cpds.gaussian import Gaussian, MultivariateGaussian
+from sepset.models.cpds.mixture import Mixture
+from sepset.models.cpds.noisy import NoisyAnd, NoisyMax, NoisyOr
+from sepset.models.cpds.poisson import Poisson
+from sepset.models.cpds.protocol import CPD
+from sepset.models.cpds.softmax import Logistic, Softmax
 from sepset.models.markov import MarkovNetwork
 from sepset.models.network import BayesianNetwork
 from sepset.models.table import Table
-from sepset.models.training import BDe, Report
+from sepset.models.training import BDe, Conjugate, Report
 from sepset.plans import Plan, plan
 from sepset.questions import marginals, query
 
@@ -47,28 +59,47 @@ __version__ = "0.1.0"
 
 __all__ = [
     "BLANK",
+    "CPD",
     "Assignment",
     "BDe",
     "BayesianNetwork",
     "Beliefs",
+    "Bins",
+    "Conjugate",
+    "Custom",
     "DataError",
+    "Deterministic",
     "Distribution",
     "Error",
     "Exact",
     "Factor",
     "FormatError",
+    "Gaussian",
     "Graph",
     "ImpossibleEvidence",
     "Independence",
     "Likelihood",
+    "Logistic",
     "Marginal",
     "Marginals",
     "MarkovNetwork",
+    "Mixture",
     "ModelError",
+    "Multiplexer",
+    "MultivariateGaussian",
+    "NoExactMethod",
+    "NoisyAnd",
+    "NoisyMax",
+    "NoisyOr",
+    "NumericDistribution",
     "Plan",
+    "Poisson",
     "Report",
+    "Rules",
+    "Softmax",
     "Table",
     "TooLarge",
+    "Tree",
     "cpdag",
     "decode",
     "em_steps",

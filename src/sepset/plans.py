@@ -94,12 +94,17 @@ def plan(
 ) -> Plan:
     """The plan for every marginal, or for a query about `target`. It needs no tables."""
     require_model(model)
-    if isinstance(model, BayesianNetwork) and len(model.cpds) < len(model.cpd_names):
+    if (
+        isinstance(model, BayesianNetwork)
+        and len(model.cpds) < len(model.cpd_names)
+        and not model.kinds
+    ):
         widths = model.layout.spread(model.layout.row_length)
         model = model.with_values(
             np.where(np.isnan(known := model.known_values()), 1 / widths, known)
         )
-    problem, numbers = condition(model, given, do, method), numbers_of(model, target)
+    layout, numbers = model.layout, numbers_of(model, target)
+    problem = condition(model, given, do, method, targets=numbers)
     if numbers and len(numbers) > 1:
         problem, job = joint_job(problem, [numbers])
     else:
@@ -108,4 +113,5 @@ def plan(
     if route is None:
         raise impossible(model, given, do)
     passes = split(route, problem.parameters, problem.states) if may_help(route) else None
-    return Plan(model.variables, route, passes)
+    helpers = (f"(helper {n + 1})" for n in range(problem.graph.variable_count - len(layout.names)))
+    return Plan((*layout.names, *helpers), route, passes)

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from sepset.core import options
 from sepset.core.arrays import Floats
-from sepset.core.errors import ModelError
+from sepset.core.errors import ModelError, listing
 from sepset.core.results import Distribution, Marginals
 from sepset.data.tables import Data
+from sepset.inference.answers import all_answers, answer, targets_in
 from sepset.inference.evidence import Given
 from sepset.inference.methods import Method
-from sepset.inference.queries import checked_targets, posterior
+from sepset.inference.queries import posterior
 from sepset.learning.parameters.posterior import parameter_draws
-from sepset.models.base import Model
-from sepset.models.network import require_network
+from sepset.models.base import Model, require_model
+from sepset.models.network import BayesianNetwork, require_network
 
 
 def query(
@@ -28,18 +30,23 @@ def query(
     *,
     interval: float | None = None,
     data: Data = None,
-) -> Distribution:
+) -> Any:
     """The distribution of one variable, or the joint distribution of several.
 
-    given: by variable, a state, a set of states, a `Likelihood` or a `Marginal`.
-    do: by variable, a state that is imposed, not observed; or probabilities or a `Table` that
+    It is a `Distribution` over states, or a `NumericDistribution` over numbers.
+
+    given: by variable, a state or a number, a set of states, a `Likelihood` or a `Marginal`.
+    do: by variable, a value that is imposed, not observed; or probabilities or a CPD that
         replace the variable's own.
     interval: a level such as 0.9, for a fitted model: the answer's `.intervals` then say how far
         the amount of data leaves each probability open.
     data: for an interval from a saved model, the incomplete rows that it was fitted to.
     """
-    names, numbers = checked_targets(model, target)
-    values, bounds = _answer(model, numbers, given, do, method, interval, data)
+    names = targets_in(model, target)
+    if _is_plain(interval, data):
+        return answer(model, names, given, do, method)
+    numbers = list(map(_with_spread(model).layout.number, names))
+    values, bounds = _bounded(model, numbers, given, do, method, interval, data)
     return Distribution(names, [model.layout.domains[n] for n in numbers], values, bounds=bounds)
 
 
@@ -53,14 +60,33 @@ def marginals(
     data: Data = None,
 ) -> Marginals:
     """Every variable's distribution, from one pass. The options are those of `query`."""
-    values, bounds = _answer(model, None, given, do, method, interval, data)
+    if _is_plain(interval, data):
+        require_model(model)
+        return all_answers(model, given, do, method)
+    values, bounds = _bounded(_with_spread(model), None, given, do, method, interval, data)
     layout = model.layout
     return Marginals(
         layout.numbers, layout.domains, layout.graph.state_start, values, bounds=bounds
     )
 
 
-def _answer(
+def _is_plain(interval: float | None, data: Data) -> bool:
+    if interval is None and data is not None:
+        raise ModelError("data= serves interval=. To answer for each row of a table, use predict.")
+    return interval is None
+
+
+def _with_spread(model: Model) -> BayesianNetwork:
+    model = require_network(model, "An interval")
+    if model.densities:
+        raise ModelError(
+            f"interval= covers CPDs that are learned from counts, which {listing(model.densities)} "
+            "is not. For the spread of a number itself, use the answer's .quantile."
+        )
+    return model
+
+
+def _bounded(
     model: Model,
     targets: Sequence[int] | None,
     given: Given | None,
@@ -70,14 +96,8 @@ def _answer(
     data: Data,
 ) -> tuple[Floats, Floats | None]:
     values = posterior(model, targets, given, do, method)[0]
-    if interval is None:
-        if data is not None:
-            raise ModelError(
-                "data= serves interval=. To answer for each row of a table, use predict."
-            )
-        return values, None
     tail = (1 - options.fraction(interval, "interval")) / 2
-    model = require_network(model, "An interval")
+    model = _with_spread(model)
     draws = model.layout.parameters(parameter_draws(model, data))
     low, high = np.quantile(
         posterior(model, targets, given, do, method, draws), [tail, 1 - tail], axis=0

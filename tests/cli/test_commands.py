@@ -88,7 +88,7 @@ def test_inspect_and_convert(sepset, late):
         ("query late.toml --given Rain", "VARIABLE=STATE"),
         ("query late.toml --given Rain=maybe", "no state 'maybe'"),
         ("fit Late->Snow late.csv", "--hidden Snow=2"),
-        ("fit Late->* late.csv", "identifiers"),
+        ("fit Late->id late.csv", "identifiers"),
         ("fit late.toml late.csv --prior much", "--prior takes"),
         ("fit late.toml late.csv -o nowhere/m.toml", "folder is missing"),
         ("predict late.toml late.csv -t Late -o late.csv", "destroy the input"),

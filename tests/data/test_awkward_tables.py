@@ -86,9 +86,10 @@ def test_impute_leaves_other_columns_as_written(saved):
 
 def test_identifiers_and_measurements_in_disguise(saved):
     heights = [f"{1.5 + i % 50 / 100:.2f}" for i in range(500)]
-    for cells in ([h.replace(".", ",") for h in heights], [*heights, "."]):
-        with pytest.raises(ss.DataError, match=r"measurements.*--ignore a"):
-            ss.fit(B("a"), saved("a;b\n" + "".join(f"{cell};x\n" for cell in cells)))
+    commas = saved("a;b\n" + "".join(f"{h.replace('.', ',')};x\n" for h in heights))
+    assert ss.fit(B("a"), commas).cpd("a").mean == pytest.approx(1.745)
+    with pytest.raises(ss.DataError, match=r"measurements.*--ignore a"):
+        ss.fit(B("a", cpds={"a": ss.Tree()}), commas)
     table = pl.DataFrame({"a": [f"id{i}" for i in range(20_000)], "n": 3})
     with pytest.raises(ss.DataError, match="identifiers"):
         ss.fit(B("a"), table, weights="n")

@@ -1,4 +1,3 @@
-import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
@@ -78,7 +77,6 @@ def test_a_categorical_keeps_its_declared_order(data):
     [
         ([f"user{i}" for i in range(200)], "identifiers"),
         (list(range(200)), "identifiers or measurements"),
-        (np.random.default_rng(0).normal(size=200), "measurements"),
     ],
 )
 def test_a_column_that_is_not_categorical_says_what_to_do(cells, message):

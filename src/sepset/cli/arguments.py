@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 from typer import Argument, Option
 
 from sepset import formats
+from sepset.core import options
+from sepset.core.bins import Bins
 from sepset.core.errors import ModelError, listing
 from sepset.core.states import State, States, number_in
 from sepset.data.coding import Unknown
@@ -19,10 +21,29 @@ from sepset.inference.exact.ordering import RULES
 from sepset.inference.exact.planning import DEFAULT_SECONDS
 from sepset.inference.methods import Exact, Method
 from sepset.models.base import Model
+from sepset.models.cpds.deterministic import Deterministic
+from sepset.models.cpds.gaussian import Gaussian
+from sepset.models.cpds.mixture import Mixture
+from sepset.models.cpds.protocol import CPD, KINDS
 from sepset.models.training import BDe
 
 READING, _SOLVING = "Reading the data", "Exact inference"
 _UNCERTAIN = {"likelihood": Likelihood, "marginal": Marginal}
+_PLAIN_KINDS = (
+    "noisy-or",
+    "noisy-and",
+    "noisy-max",
+    "tree",
+    "logistic",
+    "softmax",
+    "gaussian",
+    "poisson",
+    "multiplexer",
+)
+CPD_KINDS = (
+    f"{', '.join(_PLAIN_KINDS)}, or, and, min, max, sum, count, mixture:3, gaussian:tied, "
+    "logistic:l1:2 or softmax:l2:2"
+)
 
 ModelFile = Annotated[
     Path,
@@ -54,8 +75,9 @@ Given = Annotated[
         "--given",
         "-g",
         metavar="VAR=STATE",
-        help="An observation. Repeat it, or separate with commas. VAR=A|B means one of these; "
-        "VAR=likelihood:1:4 is uncertain evidence, and VAR=marginal:0.2:0.8 fixes the marginal.",
+        help="An observation: a state or a number. Repeat it, or separate with commas. VAR=A|B "
+        "means one of these; VAR=likelihood:1:4 is uncertain evidence, and VAR=marginal:0.2:0.8 "
+        "fixes the marginal.",
     ),
 ]
 Do = Annotated[
@@ -142,14 +164,22 @@ def names(texts: Iterable[str] | None, known: Sequence[str] = ()) -> list[str]:
 
 def variable(model: Model, text: str) -> str:
     """The variable with this name, or else the only one that differs in letter case."""
-    if text in model.variables:
+    known = _known(model)
+    if text in known:
         return text
-    alike = [name for name in model.variables if name.casefold() == text.strip().casefold()]
+    alike = [name for name in known if name.casefold() == text.strip().casefold()]
     return alike[0] if len(alike) == 1 else text
 
 
+def _known(model: Model) -> tuple[str, ...]:
+    columns = model.column_names
+    return (
+        columns if columns == model.variables else tuple(dict.fromkeys(model.variables + columns))
+    )
+
+
 def variables(model: Model, texts: Iterable[str] | None) -> list[str]:
-    return [variable(model, name) for name in names(texts, model.variables)]
+    return [variable(model, name) for name in names(texts, _known(model))]
 
 
 def method(
@@ -207,7 +237,13 @@ def _observation(model: Model, text: str, option: str) -> tuple[str, Any]:
     splits = [(variable(model, text[: m.start()]), text[m.end() :]) for m in re.finditer("=", text)]
     if not splits:
         raise ModelError(f"{option} takes VARIABLE=STATE, not {text!r}.")
-    name, value = next((pair for pair in splits if pair[0] in model.variables), splits[0])
+    name, value = next((pair for pair in splits if pair[0] in _known(model)), splits[0])
+    if model.layout.is_numeric(name):
+        if (number := number_in(value)) is None:
+            raise ModelError(
+                f"{name!r} is a number, and {value!r} is not one. Decimals take a point."
+            )
+        return name, number
     states = model.states(name)
     kind, _, numbers = value.strip().lower().partition(":")
     if kind in _UNCERTAIN and states.match(value) is None:
@@ -242,6 +278,56 @@ def declarations(texts: Iterable[str] | None, option: str) -> dict[str, int | li
                 numbers[0] if whole and len(labels) == 1 else [*(numbers if whole else labels)]
             )
     return found
+
+
+def _pairs(texts: Iterable[str] | None, option: str, form: str) -> Iterator[tuple[str, str]]:
+    """`a=x,b=y` gives each its value, and `a,b=x` gives both the same."""
+    for text in texts or ():
+        for part in re.split(r",(?=[^,=]+=)", text) if text.count("=") > 1 else [text]:
+            listed, _, value = part.rpartition("=")
+            if not listed.strip() or not value.strip():
+                raise ModelError(f"{option} takes {form}, not {text!r}.")
+            yield from ((name, value.strip()) for name in names([listed]))
+
+
+def types(model: Model, kinds: Iterable[str] | None, bins: Iterable[str] | None) -> dict[str, Any]:
+    found: dict[str, Any] = {
+        name: kind.lower() for name, kind in _pairs(kinds, "--type", "VAR=TYPE")
+    }
+    form = "VAR=COUNT, VAR=edges:A,B,... or VAR=by:COLUMN"
+    for name, text in _pairs(bins, "--bins", form):
+        numbers = list(map(number_in, names([text.removeprefix("edges:")])))
+        if text.startswith("by:"):
+            found[name] = Bins(by=text.removeprefix("by:"))
+        elif None in numbers:
+            raise ModelError(f"--bins takes {form}, not {text!r}.")
+        else:
+            counted = len(numbers) == 1 and not text.startswith("edges:")
+            found[name] = Bins(quantiles=cast(int, numbers[0])) if counted else Bins(numbers)
+    return {variable(model, name): each for name, each in found.items()}
+
+
+def cpds(model: Model, texts: Iterable[str] | None) -> dict[str, CPD]:
+    """A kind, and after a colon what it takes: `logistic:l1:2`, `mixture:3`, `gaussian:tied`."""
+    found = {}
+    for name, text in _pairs(texts, "--cpd", "VAR=KIND"):
+        kind, *details = text.lower().split(":")
+        number = number_in(details[-1]) if details else None
+        if kind in ("logistic", "softmax") and details[:-1] in (["l1"], ["l2"]):
+            found[name] = KINDS[kind](**{details[0]: number})
+        elif kind == "mixture" and len(details) == 1:
+            found[name] = Mixture(
+                [Gaussian()] * min(options.whole(number, "A mixture's size", 1), 1 << 20)
+            )
+        elif (kind, details) == ("gaussian", ["tied"]):
+            found[name] = Gaussian(form="tied")
+        elif kind in _PLAIN_KINDS and not details:
+            found[name] = KINDS[kind]()
+        elif kind in ("or", "and", "min", "max", "sum", "count") and not details:
+            found[name] = Deterministic(kind)
+        else:
+            raise ModelError(f"--cpd takes {CPD_KINDS}; not {text!r}.")
+    return {variable(model, name): each for name, each in found.items()}
 
 
 def interventions(texts: list[str] | None, columns: Sequence[str]) -> str | dict[str, str] | None:

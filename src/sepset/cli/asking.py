@@ -50,6 +50,13 @@ def query(
     interval: Annotated[
         float | None, Option(metavar="LEVEL", help="Add credible intervals, at 0.9 for example.")
     ] = None,
+    quantile: Annotated[
+        list[float] | None,
+        Option(metavar="LEVEL", help="For a number, this quantile instead of 0.05, 0.5 and 0.95."),
+    ] = None,
+    at: Annotated[
+        list[float] | None, Option(metavar="X", help="For a number, its density and its cdf here.")
+    ] = None,
     data: Annotated[
         Path | None,
         Option(
@@ -68,7 +75,7 @@ def query(
     memory_gb: MemoryGb = None,
     seconds: Seconds = None,
 ) -> None:
-    """Give the exact probabilities of variables, under evidence.
+    """Give the exact distributions of variables, under evidence.
 
     Example: sepset query survey.toml satisfied --given 'income=<20k'
     """
@@ -78,6 +85,10 @@ def query(
         names = list(dict.fromkeys(arguments.variables(network, targets)))
         if joint and len(names) < 2:
             raise ModelError("--joint needs two or more variables.")
+        if output and network.layout.columns:
+            raise ModelError(
+                "A UAI result holds only states, and this model has numbers. Use --json."
+            )
         if output and (names or interval):
             raise ModelError(
                 "A result file is about every variable: name none, and drop --interval."
@@ -85,7 +96,7 @@ def query(
         asked = arguments.question(network, given, evidence, do)
         asked["method"] = arguments.method(network, order, memory_gb, seconds)
         frame = data and tables.open_table(
-            data, missing=missing, encoding=encoding, variables=network.variables
+            data, missing=missing, encoding=encoding, variables=network.column_names
         )
         spread: dict[str, Any] = {"interval": interval, "data": frame}
         with interpreted(interval is None and not joint and is_small(network)):
@@ -103,14 +114,16 @@ def query(
             )
             if as_json:
                 each = [questions.query(network, n, **asked) for n in names] if joint else answers
-                document = documents.marginals(each)
+                document = documents.marginals(each, quantile or (), at or ())
                 document |= {"joint": documents.joint(answers[0])} if joint else {}
                 total = "log_evidence" if isinstance(network, BayesianNetwork) else "log_partition"
                 document[total] = _total(network, asked)
     if as_json:
         console.show_json(document)
     else:
-        print(text.answers(answers, interval, unicode=console.has_unicode()))
+        print(
+            text.answers(answers, interval, quantile or (), at or (), unicode=console.has_unicode())
+        )
 
 
 def most_likely(
@@ -188,7 +201,11 @@ def most_likely(
 
 def is_small(model: Model) -> bool:
     """Whether plain Python would answer before numba had loaded."""
-    graph = model.layout.graph
+    layout, graph = model.layout, model.layout.graph
+    members = {variable for node in layout.nodes for variable in node.states}
+    options = math.prod(graph.cards[variable] for variable in members)
+    if layout.nodes and options * (len(layout.columns) + 5) ** 2 > 15_000:
+        return False
     if graph.variable_count > 150 or len(graph.arrays.variable) > 600:
         return False
     with interpreted():

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from sepset import formats
 from sepset.core import files, progress
 from sepset.core.errors import FormatError, counted
-from sepset.core.text import grid, printable, probability
+from sepset.core.text import figure, grid, printable, probability
 from sepset.data import tables
 from sepset.models.base import Model
 from sepset.models.network import BayesianNetwork
@@ -115,8 +115,9 @@ def deliver_table(table: pl.DataFrame, output: Path | None, as_json: bool) -> No
     elif as_json:
         show_json(table.to_dicts())
     elif sys.stdout.isatty():
+        shows = [probability if "=" in name else figure for name in table.columns]
         rows = (
-            [probability(c) if isinstance(c, float) else c for c in row]
+            [show(c) if isinstance(c, float) else c for c, show in zip(row, shows, strict=True)]
             for row in table.iter_rows()
         )
         print(grid(table.columns, rows, table.height))

@@ -22,12 +22,12 @@ from sepset.cli.arguments import (
 )
 from sepset.cli.asking import is_small
 from sepset.core.compiler import interpreted
-from sepset.core.errors import FormatError, ImpossibleEvidence
+from sepset.core.errors import FormatError, ImpossibleEvidence, NoExactMethod, TooLarge
 from sepset.core.factor import Factor
 from sepset.inference.conversion import to_bayesian, to_markov
 from sepset.models.base import Model
 from sepset.models.markov import MarkovNetwork
-from sepset.models.network import require_network
+from sepset.models.network import BayesianNetwork, as_tables, require_network
 from sepset.plans import plan
 from sepset.views import documents, text
 
@@ -56,13 +56,13 @@ def inspect(
         chosen, found = arguments.variables(network, names), None
         observed = arguments.observations(network, given, evidence)
         method = arguments.method(network, order, memory_gb, seconds)
-        has_states = isinstance(network, MarkovNetwork) or len(
-            require_network(network, "inspect").declared_states
-        ) == len(network.variables)
+        has_states = isinstance(network, MarkovNetwork) or _can_be_planned(
+            require_network(network, "inspect")
+        )
         if has_states and (as_json or cliques or observed or not chosen):
             with (
                 interpreted(is_small(network)),
-                suppress(*() if observed else [ImpossibleEvidence]),
+                suppress(*() if observed else [ImpossibleEvidence, NoExactMethod, TooLarge]),
             ):
                 found = plan(network, observed, method=method)
     if as_json:
@@ -75,6 +75,12 @@ def inspect(
             _tables(network, chosen, tables),
         ]
         print("\n\n".join(filter(None, parts)))
+
+
+def _can_be_planned(model: BayesianNetwork) -> bool:
+    if model.kinds:
+        return bool(model.declared_states) and len(model.cpds) == len(model.cpd_names)
+    return len(model.declared_states) == len(model.variables)
 
 
 def _document(model: Model, chosen: list[str], every_table: bool) -> dict[str, Any]:
@@ -100,8 +106,8 @@ def convert(
     destination: Annotated[Path | None, Argument(metavar="OUTPUT", help="The same as -o.")] = None,
     output: ModelOutput = None,
     to: Annotated[
-        Literal["bayesian", "markov"] | None,
-        Option(help="Write the same distribution as this kind of network."),
+        Literal["bayesian", "markov", "tables"] | None,
+        Option(help="Write the same distribution as this kind of network, or with tables only."),
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -114,7 +120,9 @@ def convert(
         raise FormatError("Name one file to write, as in: sepset convert alarm.bif alarm.toml")
     with console.showing_progress():
         network = formats.read(model)
-        if to:
+        if to == "tables":
+            network = as_tables(network)
+        elif to:
             network = to_markov(network) if to == "markov" else to_bayesian(network)
     console.save_model(network, path)
     if as_json:

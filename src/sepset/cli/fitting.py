@@ -1,5 +1,6 @@
 """`sepset fit` and `sepset update`."""
 
+import re
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -25,6 +26,7 @@ from sepset.core.graphs import parents_from
 from sepset.core.states import number_in
 from sepset.core.text import labelled
 from sepset.data.frames import Frame
+from sepset.data.measurements import identifiers
 from sepset.data.tables import open_table
 from sepset.learning.parameters.fit import fit as fit_model
 from sepset.learning.parameters.learner import DEFAULT_MAX_ITER, DEFAULT_TOL, Method
@@ -60,6 +62,33 @@ def fit(
         Option(
             metavar="VAR=A,B",
             help="A variable's states, in order. By default they come from the data.",
+            rich_help_panel=_MODEL,
+        ),
+    ] = None,
+    types: Annotated[
+        list[str] | None,
+        Option(
+            "--type",
+            metavar="VAR=TYPE",
+            help="discrete, continuous or count. By default, many different numbers are "
+            "continuous.",
+            rich_help_panel=_MODEL,
+        ),
+    ] = None,
+    bins: Annotated[
+        list[str] | None,
+        Option(
+            metavar="VAR=HOW",
+            help="Bin a number: VAR=5 by quantiles, VAR=edges:18,65, or VAR=by:COLUMN by its "
+            "classes.",
+            rich_help_panel=_MODEL,
+        ),
+    ] = None,
+    cpd: Annotated[
+        list[str] | None,
+        Option(
+            metavar="VAR=KIND",
+            help=f"Instead of a table: {arguments.CPD_KINDS}.",
             rich_help_panel=_MODEL,
         ),
     ] = None,
@@ -141,16 +170,16 @@ def fit(
         int, Option(metavar="N", help="For the random starts.", rich_help_panel=_SEARCH)
     ] = 0,
 ) -> None:
-    """Learn a model's tables from data, with blanks and hidden variables too.
+    """Learn a model's CPDs from data, with blanks and hidden variables too.
 
     Example: sepset fit "genre -> r1, r2" ratings.csv --hidden genre=2 --tie r1,r2 -o movies.toml
     """
     _check_output(output, data)
-    unseen = arguments.declarations(hidden, "--hidden")
+    unseen, skipped = arguments.declarations(hidden, "--hidden"), list[str]()
     with console.showing_progress():
         found = arguments.saved_model(model)
         saved = require_network(found, "fit") if found else None
-        variables = saved.variables if saved else list(parents_from(model))
+        variables = saved.column_names if saved else list(parents_from(model))
         read = partial(open_table, missing=missing, encoding=encoding, variables=variables)
         frame = read(data)
         imposed = arguments.interventions(interventions, frame.names)
@@ -161,8 +190,14 @@ def fit(
         usable = frame.without(
             [*left_out, *(frame.header(name) or name for name in others if name)]
         )
+        if not saved and _OTHER_COLUMNS in variables:
+            named = ";".join([model, *(types or ()), *(bins or ()), *(states or ()), *(cpd or ())])
+            usable = usable.without(skipped := _identifiers(usable, named, weights))
         network = _network(saved or model, usable, tie)
+        declared = arguments.types(network, types, bins)
         network = network.with_states({**arguments.declarations(states, "--states"), **unseen})
+        for name, kind in arguments.cpds(network, cpd).items():
+            network = network.with_cpd(network.cpd_name(name, "in --cpd"), kind)
         masked = [*unseen, *(saved.masked if saved else ()), *_ignored(network, frame, left_out)]
         frozen = [
             network.cpd_name(name, "in --fixed")
@@ -180,6 +215,7 @@ def fit(
             fixed=frozen,
             interventions=imposed,
             hidden=list(dict.fromkeys(masked)),
+            types=declared,
             blank_state=own_state == ["*"] or own_state,
             unknown=unknown,
             method=method,
@@ -189,6 +225,8 @@ def fit(
             validation=read(validation) if validation and share is None else share,
             seed=seed,
         )
+    for name in skipped:
+        console.note(f"Note: * left out the column {name!r}, in which hardly two rows are alike.")
     for name in fitted.masked:
         console.note(f"The variable {name!r} is hidden, so its column was not used.")
     _finish(fitted, output, as_json)
@@ -216,7 +254,7 @@ def update(
     _check_output(output, data)
     with console.showing_progress():
         network = require_network(formats.read(model), "update")
-        frame = open_table(data, missing=missing, encoding=encoding, variables=network.variables)
+        frame = open_table(data, missing=missing, encoding=encoding, variables=network.column_names)
         fitted = update_model(
             network,
             frame,
@@ -239,12 +277,19 @@ def _ignored(network: BayesianNetwork, frame: Frame, columns: list[str]) -> list
     variables = dict.fromkeys(network.variables)
     names = [name for name in variables if columns and frame.header(name, variables) in columns]
     for name in names:
-        if name not in network.declared_states:
+        if network.domain(name) is None:
             raise ModelError(
                 f"--ignore leaves out {name!r}, but the model names it. Take it out of the arcs, "
                 f"or make it a hidden variable with --hidden {name}=2."
             )
     return names
+
+
+def _identifiers(frame: Frame, named: str, weights: str | None) -> list[str]:
+    """The columns of names or row numbers that the command does not mention."""
+    words = {each.strip().casefold() for each in re.split(r"->|[,;=\n]", named)}
+    others = [name for name in frame.names if name.casefold() not in words]
+    return [] if weights else identifiers(frame, others)
 
 
 def _network(

@@ -59,7 +59,7 @@ def predict(
     unknown: UnknownValues = "error",
     encoding: Encoding = None,
 ) -> None:
-    """Give a variable's most probable state and its probabilities, for each row of a table.
+    """Give a variable's best state and its probabilities, or a number's mean, for each row.
 
     Example: sepset predict survey.toml new.csv --target satisfied -o scored.csv
     """
@@ -67,7 +67,7 @@ def predict(
     with console.showing_progress():
         network = formats.read(model)
         frame = tables.open_table(
-            data, missing=missing, encoding=encoding, variables=network.variables
+            data, missing=missing, encoding=encoding, variables=network.column_names
         )
         names, kept = arguments.variables(network, target), _kept(frame, keep)
         table = _beside(kept, rows.predict(network, frame, names, unknown=unknown))
@@ -100,7 +100,7 @@ def decode(
     with console.showing_progress():
         network = formats.read(model)
         frame = tables.open_table(
-            data, missing=missing, encoding=encoding, variables=network.variables
+            data, missing=missing, encoding=encoding, variables=network.column_names
         )
         names, kept = arguments.variables(network, over), _kept(frame, keep)
         table = rows.decode(network, frame, names or None, k=k, unknown=unknown)
@@ -157,7 +157,8 @@ def _beside(kept: list[pl.Series], table: pl.DataFrame) -> pl.DataFrame:
 
 
 def _note_absent(model: Model, frame: Frame, targets: list[str]) -> None:
-    known = model.layout.numbers
+    known = dict.fromkeys(model.column_names)
+    targets = [each for name in targets for each in model.layout.columns_of.get(name, [name])]
     absent = [name for name in known if name not in targets and not frame.header(name, known)]
     if absent:
         console.note(

@@ -28,6 +28,10 @@ class TooLarge(Error):
     """The job needs more memory or time than the limits allow."""
 
 
+class NoExactMethod(ModelError):
+    """The answer is an integral that has no closed form."""
+
+
 class UnknownName(ModelError, KeyError):
     """A variable, CPD or state that does not exist. Mappings raise it, hence `KeyError`."""
 

@@ -36,8 +36,9 @@ class FactorGraph:
     """Variables' cardinalities, factors' scopes, and each factor's place in one parameter vector.
 
     It holds structure only, so equal graphs share plans. Two factors with one offset are tied.
-    `child[f]` is the variable over which factor `f` sums to one, or `NO_CHILD`; such factors
-    come parents first, so that one backward sweep finds those that a question does not need.
+    `child[f]` is the variable over which factor `f`, times any others with that child, sums to one;
+    or `NO_CHILD`. Such factors come parents first, so that one backward sweep finds those that a
+    question does not need.
     """
 
     def __init__(self, cards: Ints, start: Ints, variable: Ints, offset: Ints, child: Ints) -> None:
@@ -90,10 +91,6 @@ class FactorGraph:
         lengths = np.diff(start)
         members = variable[kept.repeat(lengths)]
         return FactorGraph(cards, starts_of(lengths[kept]), members, offset[kept], child[kept])
-
-    def without_tables_of(self, variables: Iterable[int]) -> FactorGraph:
-        """What is left when these variables are set by intervention."""
-        return self.only(~np.isin(self.arrays.child, ints(variables)))
 
     def ancestral(self, variables: Flags) -> FactorGraph:
         """Without the factors that sum to one whatever is known about the flagged variables."""

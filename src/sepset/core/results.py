@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import ItemsView, Iterator, Mapping, Sequence, ValuesView
+from collections.abc import Callable, ItemsView, Iterator, Mapping, Sequence, ValuesView
 from typing import Any
 
 from sepset.core.arrays import Floats, Ints, read_only
 from sepset.core.errors import ModelError, UnknownName, unknown
 from sepset.core.states import State, States, configuration_at, configurations, describe, row_number
-from sepset.core.text import grid, printable, probability
+from sepset.core.text import figure, grid, printable, probability
 
 
 class Distribution(Mapping[Any, float]):
@@ -85,32 +85,39 @@ class Distribution(Mapping[Any, float]):
         return grid(header, rows, len(self))
 
 
-class Marginals(Mapping[str, Distribution]):
-    """A mapping from each variable to its `Distribution`, over one array of answers."""
+class Marginals(Mapping[str, Any]):
+    """A mapping from each variable to its `Distribution`, over one array of answers.
 
-    __slots__ = ("_bounds", "_domains", "_numbers", "_start", "_values", "exact")
+    A variable that has no place in that array is answered by `other`, when it is first read. A
+    number's answer is a `NumericDistribution`.
+    """
+
+    __slots__ = ("_bounds", "_domains", "_numbers", "_other", "_start", "_values", "exact")
 
     def __init__(
         self,
-        numbers: Mapping[str, int],
+        numbers: Mapping[str, int | None],
         domains: Sequence[States],
         start: Ints,
         values: Floats,
         *,
         bounds: Floats | None = None,
         exact: bool = True,
+        other: Callable[[str], Any] | None = None,
     ) -> None:
-        self._numbers = numbers
+        self._numbers, self._other = numbers, other
         self._domains = domains
         self._start = start
         self._values = read_only(values)
         self._bounds = bounds
         self.exact = exact
 
-    def __getitem__(self, variable: str) -> Distribution:
+    def __getitem__(self, variable: str) -> Any:
         if variable not in self._numbers:
             raise unknown("variable", variable, self._numbers)
-        number = self._numbers[variable]
+        if (number := self._numbers[variable]) is None:
+            assert self._other
+            return self._other(variable)
         place = slice(self._start.item(number), self._start.item(number + 1))
         bounds = None if self._bounds is None else self._bounds[:, place]
         return Distribution(
@@ -127,10 +134,13 @@ class Marginals(Mapping[str, Distribution]):
         return len(self._numbers)
 
     def __repr__(self) -> str:
-        rows = (
-            (name, "  ".join(f"{state}: {probability(p)}" for state, p in answer.items()))
-            for name, answer in self.items()
-        )
+        def line(answer: Any) -> str:
+            if isinstance(answer, Distribution):
+                return "  ".join(f"{state}: {probability(p)}" for state, p in answer.items())
+            parts = map(answer.__getitem__, answer.variables)
+            return "; ".join(f"mean {figure(each.mean)}, sd {figure(each.sd)}" for each in parts)
+
+        rows = ((name, line(answer)) for name, answer in self.items())
         return grid(["variable", "probabilities"], rows, len(self))
 
 

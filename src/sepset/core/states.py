@@ -120,8 +120,16 @@ class States(tuple[State, ...]):
             )
         return position
 
+    def plus(self, state: State) -> States:
+        return States((*self, state))
+
     def same(self, other: States) -> bool:
-        return self is other or (self == other and [*map(type, self)] == [*map(type, other)])
+        alike = type(self) is type(other) and self == other
+        return self is other or (alike and [*map(type, self)] == [*map(type, other)])
+
+
+NUMBERS = States()
+"""In place of the states of a variable that is a number."""
 
 
 def configurations(domains: Sequence[States]) -> Iterator[Configuration]:

@@ -23,6 +23,11 @@ def probability(value: float) -> str:
     return "0.9999" if 0.9999 < value < 1 - 1e-12 else f"{value:.4f}"
 
 
+def figure(value: float) -> str:
+    """Six significant digits."""
+    return f"{value + 0.0:.6g}"
+
+
 def grid(
     header: Sequence[object], rows: Iterable[Sequence[object]], count: int, most: int = MOST_ROWS
 ) -> str:

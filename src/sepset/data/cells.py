@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from decimal import Decimal
 from typing import Any
 
 from sepset.core.errors import DataError
@@ -15,6 +16,7 @@ NOT_AVAILABLE = frozenset({"NA", "N/A", "#N/A", "n/a", "NaN", "nan", "<NA>", "NU
 MOST_WHOLE_NUMBERS = 1000
 MOST_FRACTIONS = 12
 FEWEST_IDENTIFIERS = 20
+MANY_NUMBERS = 30
 
 _FORMULA = re.compile(r"'*[=+\-@\t\r].", re.DOTALL)
 
@@ -52,15 +54,20 @@ def count_blanks(column: Column, frame: Frame) -> int:
     return int(column.per_cell([is_blank(value, frame) for value in column.values], True).sum())
 
 
-def states_in(column: Column, name: str, frame: Frame, rows: float, weight: float) -> list[State]:
-    """The states that a column shows, or an error if it is not categorical."""
+def states_in(
+    column: Column, name: str, frame: Frame, size: tuple[float, float] | None
+) -> list[State]:
+    """The states that a column shows. Given its rows and weight, an error if it has too many."""
     values = [value for value in column.values if not is_blank(value, frame)]
     if column.categorical and all(isinstance(value, str) for value in values):
         return values
     numbers = [number_in(value) for value in values]
     numeric = None not in numbers and (frame.from_text or str not in set(map(type, values)))
-    if not column.categorical:
-        _require_categories(name, values, rows, weight, numeric)
+    if size and not column.categorical:
+        measured = are_measurements(column, frame, *size)
+        if measured or are_identifiers(len(values), *size, numeric):
+            kind = "identifiers or measurements" if numeric else "identifiers"
+            raise _not_states(name, len(values), size[0], "measurements" if measured else kind)
     if numeric and not (frame.from_text and len(set(numbers)) < len(set(values))):
         if all(isinstance(number, int) for number in numbers):
             return [*dict.fromkeys(map(_as_state, numbers))]
@@ -99,27 +106,48 @@ def _as_state(value: Any) -> State:
     return number if isinstance(number, int) else str(value)
 
 
-def _require_categories(
-    name: str, values: list[Any], rows: float, weight: float, numeric: bool
-) -> None:
-    distinct = len(values)
-    if not numeric and distinct <= MOST_FRACTIONS:
-        return
-    # Measurements may have decimal commas, or a few marks such as "." among them.
-    numbers = [number_in(v.replace(",", ".") if isinstance(v, str) else v) for v in values]
-    numeric = numeric or numbers.count(None) <= distinct / 5
-    fractional = numeric and any(isinstance(number, float) for number in numbers)
-    if fractional:
-        too_many = distinct > min(MOST_FRACTIONS, weight / 3)
-    else:
-        too_many = distinct > max(FEWEST_IDENTIFIERS, weight / 2) or (
-            distinct > MOST_WHOLE_NUMBERS and (numeric or distinct > rows / 2)
+def measurement_in(value: Any) -> float | None:
+    """The finite number that a value is or spells, perhaps with a decimal comma."""
+    number = number_in(value.replace(",", ".") if isinstance(value, str) else value)
+    return float(number) if number is not None and abs(number) < 1e300 else None
+
+
+def are_measurements(column: Column, frame: Frame, rows: float, weight: float) -> bool:
+    """Whether a column holds quantities, and not states or identifiers."""
+    values = column.values
+    few = len(values) <= FEWEST_IDENTIFIERS
+    if column.categorical or (
+        few
+        and not any(
+            isinstance(v, float | Decimal) or (isinstance(v, str) and v[-1:].isdigit())
+            for v in values
         )
-    if too_many:
-        kind = "measurements" if fractional else "identifiers or measurements"
-        raise DataError(
-            f"The column {name!r} has {distinct:,} different values in {rows:,.0f} rows, so it "
-            f"looks like {kind if numeric else 'identifiers'}, not states. Leave it out of the "
-            f"model (--ignore {name}), or bin it into a few ranges. If each value really is a "
-            "state, declare the states or make the column categorical."
-        )
+    ):
+        return False
+    numbers = [measurement_in(value) for value in values if not is_blank(value, frame)]
+    known = {number for number in numbers if number is not None}
+    # A few marks such as "." may stand among the numbers. Reading the column names them.
+    if not known or numbers.count(None) > (len(numbers) / 5 if len(known) > MOST_FRACTIONS else 0):
+        return False
+    if any(number % 1 for number in known):
+        typed = frame.from_text or str not in map(type, values)
+        return len(known) > (min(MOST_FRACTIONS, weight / 3) if typed else MOST_FRACTIONS)
+    gapless = max(known) - min(known) + 1 == len(known)
+    if gapless and (min(known) in (0, 1) or len(known) == rows):  # Codes, or row numbers.
+        return False
+    return len(known) > min(MANY_NUMBERS, max(FEWEST_IDENTIFIERS, weight / 2))
+
+
+def are_identifiers(distinct: int, rows: float, weight: float, numeric: bool) -> bool:
+    return distinct > max(FEWEST_IDENTIFIERS, weight / 2) or (
+        distinct > MOST_WHOLE_NUMBERS and (numeric or distinct > rows / 2)
+    )
+
+
+def _not_states(name: str, distinct: int, rows: float, kind: str) -> DataError:
+    return DataError(
+        f"The column {name!r} has {distinct:,} different values in {rows:,.0f} rows, so it looks "
+        f"like {kind}, not states. Leave it out of the model (--ignore {name}), or give it a type: "
+        f"types={{{name!r}: 'discrete'}} (--type {name}=discrete) if each value really is a state, "
+        "'continuous' for a quantity, or Bins to bin it."
+    )

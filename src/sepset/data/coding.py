@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
 from sepset.core.arrays import Array, Floats, Ints, ints
+from sepset.core.bins import Intervals
 from sepset.core.errors import DataError, ModelError, listing, suggestion
 from sepset.core.machine import run_in_parallel, spans
 from sepset.core.states import BLANK, States
 from sepset.data import cells, kernels
 from sepset.data.frames import Column, Frame, row_name
+from sepset.data.measurements import binned
 
 Unknown = Literal["error", "blank"]
 
@@ -38,6 +41,8 @@ class CodedRows:
     """One for each row, or `UNWEIGHTED`."""
     origin: Ints | None = None
     """Each row's place in the user's table, if that is not its place here."""
+    numbers: Sequence[Floats | None] = ()
+    """Each of the model's numbers, with NaN for a blank, or None if it has no column."""
 
     def __len__(self) -> int:
         return int(self.codes.shape[1])
@@ -49,6 +54,34 @@ class CodedRows:
     @property
     def total_weight(self) -> float:
         return float(self.weights.sum()) if self.weights.size else float(len(self))
+
+    @cached_property
+    def number_blanks(self) -> Ints:
+        """How many rows lack each number."""
+        return ints(len(self) if each is None else _count_nans(each) for each in self.numbers)
+
+    def column(self, variable: int) -> Array:
+        """A variable's states, with -1 for a blank."""
+        if self.column_of[variable] < 0:
+            return np.full(len(self), -1)
+        codes = self.codes[self.column_of[variable]]
+        return np.where(codes == self.blank, -1, codes.astype(np.int64))
+
+    def with_columns(self, columns: Mapping[int, Array], count: int) -> CodedRows:
+        """With these variables' states, in which -1 is a blank, and `count` variables in all."""
+        more = count - len(self.column_of)
+        column_of = np.append(self.column_of, np.full(more, NO_COLUMN))
+        blanks, codes = np.append(self.blanks, np.full(more, len(self))), self.codes
+        if columns:
+            widest = max(int(column.max(initial=0)) for column in columns.values()) + 1
+            kind = np.promote_types(codes.dtype, np.min_scalar_type(widest))
+            codes = np.empty((len(self.codes) + len(columns), len(self)), kind)
+            codes[: len(self.codes)] = self.codes
+            codes[: len(self.codes)][self.codes == self.blank] = np.iinfo(kind).max
+        for place, (variable, column) in enumerate(columns.items(), len(self.codes)):
+            codes[place], column_of[variable] = column.astype(codes.dtype), place
+            blanks[variable] = np.count_nonzero(column < 0)
+        return replace(self, codes=codes, column_of=column_of, blanks=blanks)
 
     def row(self, index: int) -> Ints:
         """One row as a state for each variable, or -1."""
@@ -64,10 +97,13 @@ class CodedRows:
         blanks = np.array([*(np.count_nonzero(each == self.blank) for each in codes), len(rows)])
         weights = self.weights[rows] if self.weights.size else self.weights
         origin = rows if self.origin is None else self.origin[rows]
-        return CodedRows(codes, self.column_of, blanks[self.column_of], weights, origin)
+        numbers = [None if each is None else each.take(rows) for each in self.numbers]
+        return CodedRows(codes, self.column_of, blanks[self.column_of], weights, origin, numbers)
 
     def merged(self) -> CodedRows:
         """Equal rows as one weighted row, if that makes far fewer of them."""
+        if self.numbers:
+            return self
         most = min(len(self) * 3 // 4, _MOST_DISTINCT_ROWS)
         slots = np.full(4 << most.bit_length(), -1, np.int32)
         first, totals = np.empty(most, np.int64), np.zeros(most)
@@ -76,22 +112,36 @@ class CodedRows:
         return self if count <= 0 else replace(self.take(first[:count]), weights=totals[:count])
 
 
-def read_columns(
-    frame: Frame,
-    variables: Mapping[str, object],
-    expected: Mapping[str, States],
-    ignored: Sequence[str] = (),
-) -> dict[str, Column]:
+def _count_nans(numbers: Floats) -> int:
+    return 0 if kernels.all_finite(numbers) else int(np.count_nonzero(np.isnan(numbers)))
+
+
+def find_headers(
+    frame: Frame, names: Iterable[str], ignored: Container[str] = ()
+) -> dict[str, str]:
     """The column of each variable that has one."""
+    variables = dict.fromkeys(names)
     headers = {v: header for v in variables if (header := frame.header(v, variables)) is not None}
     if len(set(headers.values())) < len(headers):  # Two variables are spelt like one column.
         used = list(headers.values())
         header = next(header for header in used if used.count(header) > 1)
         rivals = [variable for variable in headers if headers[variable] == header]
         raise DataError(f"The column {header!r} could be any of {listing(rivals)}. Rename it.")
-    headers = {variable: headers[variable] for variable in headers if variable not in ignored}
+    return {variable: headers[variable] for variable in headers if variable not in ignored}
+
+
+def read_columns(
+    frame: Frame, headers: Mapping[str, str], expected: Mapping[str, States]
+) -> dict[str, Column]:
+    found = {
+        name: column
+        for name, header in headers.items()
+        if isinstance(bins := expected.get(name), Intervals)
+        and (column := binned(frame, header, bins))
+    }
+    headers = {name: header for name, header in headers.items() if name not in found}
     by_header = {headers[v]: expected[v] for v in headers if v in expected}
-    return dict(zip(headers, frame.columns(list(headers.values()), by_header), strict=True))
+    return found | dict(zip(headers, frame.columns(list(headers.values()), by_header), strict=True))
 
 
 def no_column_matches(frame: Frame, variables: Sequence[str]) -> DataError:
@@ -139,7 +189,7 @@ def _positions(
     """The position of each of the column's values, and last that of a null."""
     if (own := states.find(BLANK)) is not None:
         blank = own
-    if states.same(States(column.values)):
+    if states.same(type(states)(column.values)):
         return [*range(len(states)), blank]
     positions, strangers = [], []
     for code, value in enumerate(column.values):
@@ -164,7 +214,7 @@ def read_weights(frame: Frame, name: str | None) -> Floats:
     if name is None:
         return UNWEIGHTED
     header = frame.require(name, "the weights")
-    weights = frame.numbers(header)
+    weights = np.array(frame.numbers(header))
     valid = (weights >= 0) & (weights <= 1e18)
     if not valid.all():
         row = int(valid.argmin())

@@ -11,13 +11,14 @@ import numpy as np
 import polars as pl
 
 from sepset.core import files
+from sepset.core.arrays import Floats, Ints
 from sepset.core.errors import DataError
 from sepset.core.files import PathLike
 from sepset.core.states import States, number_in
 from sepset.data import cells
-from sepset.data.frames import Column, Fill
+from sepset.data.frames import Column, Fill, Frame, Labels
 from sepset.data.parsing import parse
-from sepset.data.polars_frames import PolarsFrame
+from sepset.data.polars_frames import PolarsFrame, with_blanks
 
 
 class TextFrame(PolarsFrame):
@@ -49,6 +50,17 @@ class TextFrame(PolarsFrame):
         for name, column in zip(names, columns, strict=True):
             column.values = self._interpret(name, column.values, expected.get(name))
         return columns
+
+    def numbers(self, name: str) -> Floats:
+        cells = self.native.get_column(name)
+        cells = with_blanks(cells, self._missing) if self._missing else cells
+        return PolarsFrame(cells.to_frame()).numbers(name)
+
+    def part(self, name: str, rows: Ints) -> Frame:
+        part = self.without(set(self.names) - {name})
+        assert isinstance(part, TextFrame)
+        part.native, part.height = super().part(name, rows).native, len(rows)
+        return part
 
     def _interpret(self, name: str, texts: list[str], states: States | None) -> list[Any]:
         """Trim each distinct text, and turn those that mean a blank into None."""
@@ -105,8 +117,10 @@ class TextFrame(PolarsFrame):
     def filled(self, fills: Mapping[str, Fill]) -> Any:
         whole = copy(self)
         whole.native, whole._missing = super().filled(fills).cast(pl.String), ()
-        states = {name: fill.labels.states for name, fill in fills.items()}
-        numeric = {name for name in states if str not in map(type, states[name])}
+        states = {
+            n: fill.labels.states for n, fill in fills.items() if isinstance(fill.labels, Labels)
+        }
+        numeric = {name for name in fills if str not in map(type, states.get(name, ()))}
         columns = zip(self.names, whole.columns(self.names, states), strict=True)
         return pl.DataFrame([_typed(n, column, verbatim=n not in numeric) for n, column in columns])
 

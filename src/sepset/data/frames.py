@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from sepset.core.arrays import Array, Floats
+from sepset.core.arrays import Array, Floats, Ints
 from sepset.core.errors import DataError, unknown
 from sepset.core.states import States
 
@@ -93,10 +93,10 @@ class Labels(NamedTuple):
 
 
 class Fill(NamedTuple):
-    """The states to write into some rows of a column."""
+    """The states, or the numbers, to write into some rows of a column."""
 
     rows: Array
-    labels: Labels
+    labels: Labels | Floats
 
 
 def row_name(index: int) -> str:
@@ -120,7 +120,15 @@ class Frame(ABC):
 
     @abstractmethod
     def numbers(self, name: str) -> Floats:
-        """A column as floats, with NaN for whatever is not a number."""
+        """A column as floats, with NaN for whatever is not a number. It may be the user's own."""
+
+    @abstractmethod
+    def part(self, name: str, rows: Ints) -> Frame:
+        """Some rows of one column."""
+
+    def typed_as_numbers(self, names: Sequence[str]) -> list[str]:
+        """Those of these columns whose type allows only numbers and blanks."""
+        return []
 
     def build(self, columns: Mapping[str, Labels | Floats]) -> Any:
         """A new frame with a row for each of this one's."""

@@ -68,3 +68,11 @@ def merge_rows(
                 distinct += 1
             totals[slots[slot]] += weights[start + i] if weights.size else 1.0
     return distinct
+
+
+@kernel
+def all_finite(numbers: Floats) -> bool:
+    total = 0.0
+    for i in range(numbers.size):
+        total += numbers[i] * 0.0
+    return total == 0

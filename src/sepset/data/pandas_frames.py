@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from sepset.core.arrays import Floats
+from sepset.core.arrays import Floats, Ints
 from sepset.core.errors import DataError
 from sepset.core.states import States
 from sepset.data.frames import Column, Fill, Frame, Labels, in_terms_of
+from sepset.data.measurements import with_numbers
 
 
 class PandasFrame(Frame):
@@ -30,8 +32,27 @@ class PandasFrame(Frame):
         return [_column(name, self._series(name)) for name in names]
 
     def numbers(self, name: str) -> Floats:
-        numbers = pd.to_numeric(self._series(name), errors="coerce")
-        return np.array(numbers.to_numpy(np.float64, na_value=np.nan))
+        numbers = self._series(name)
+        if numbers.dtype != np.float64:
+            numbers = numbers.astype(object) if numbers.dtype.kind in "mM" else numbers
+            return np.asarray(
+                pd.to_numeric(numbers, errors="coerce").to_numpy(np.float64, na_value=np.nan)
+            )
+        return np.asarray(numbers.values)
+
+    def part(self, name: str, rows: Ints) -> Frame:
+        return PandasFrame(self._series(name).iloc[rows].reset_index(drop=True).to_frame(name))
+
+    def typed_as_numbers(self, names: Sequence[str]) -> list[str]:
+        return [name for name in names if self._kinds.get(name, "O") in "iuf"]
+
+    @cached_property
+    def _kinds(self) -> dict[str, str]:
+        return (
+            dict(zip(self._keys, (each.kind for each in self.native.dtypes.tolist()), strict=False))
+            if len(self._keys) == len(self.native.columns) + len(self._levels)
+            else {}
+        )
 
     def build(self, columns: Mapping[str, Labels | Floats]) -> Any:
         arrays = {
@@ -48,6 +69,9 @@ class PandasFrame(Frame):
             if self._keys[name] in self._levels:
                 raise DataError(f"The index {name!r} has blanks to fill. Call reset_index() first.")
             cells = frame[self._keys[name]]
+            if not isinstance(labels, Labels):
+                frame[self._keys[name]] = with_numbers(self, name, rows, labels)
+                continue
             written = np.array(in_terms_of(_column(name, cells).values, labels), object)
             whole = cells.to_numpy(object, copy=True)
             whole[rows] = written[labels.codes]

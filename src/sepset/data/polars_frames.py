@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from sepset.core.arrays import Floats
+from sepset.core.arrays import Floats, Ints
 from sepset.core.errors import DataError
 from sepset.core.states import States, number_in
 from sepset.data.frames import Column, Fill, Frame, Labels, in_terms_of, polars_frame
+from sepset.data.measurements import with_numbers
 
 
 class PolarsFrame(Frame):
@@ -60,10 +61,23 @@ class PolarsFrame(Frame):
         cells = self.native.get_column(name)
         if not cells.dtype.is_numeric() and cells.dtype != pl.Boolean:
             cells = cells.cast(pl.String).str.strip_chars()
-        return np.array(cells.cast(pl.Float64, strict=False).to_numpy())
+        return np.asarray(cells.cast(pl.Float64, strict=False).to_numpy())
+
+    def part(self, name: str, rows: Ints) -> Frame:
+        return PolarsFrame(self.native.get_column(name).gather(rows).to_frame())
+
+    def typed_as_numbers(self, names: Sequence[str]) -> list[str]:
+        schema = self.native.schema if names else {}
+        return [name for name in names if schema[name].is_numeric()]
 
     def filled(self, fills: Mapping[str, Fill]) -> Any:
-        return self.native.with_columns(_filled(self.native[name], *fills[name]) for name in fills)
+        return self.native.with_columns(
+            _filled(self.native[name], rows, labels)
+            if isinstance(labels, Labels)
+            else pl.Series(name, with_numbers(self, name, rows, labels))
+            for name, (rows, labels) in fills.items()
+            if len(rows)
+        )
 
 
 def with_blanks(cells: pl.Series, texts: Sequence[str]) -> pl.Series:
@@ -108,8 +122,6 @@ def _column(codes: pl.Series, values: list[Any], *, categorical: bool = False) -
 
 
 def _filled(cells: pl.Series, rows: Any, labels: Labels) -> pl.Series:
-    if not len(rows):
-        return cells
     written = in_terms_of(cells.drop_nulls().unique(maintain_order=True), labels)
     new = pl.Series(cells.name, written, strict=False).gather(labels.codes)
     if len(rows) == len(cells) and not isinstance(cells.dtype, pl.Enum):
@@ -153,7 +165,7 @@ class ArrowFrame(PolarsFrame):
         table, whole = self.table, super().filled(fills)
         for name in fills:
             cells = whole[name].to_arrow()
-            with suppress(pa.ArrowException):
+            with suppress(pa.ArrowException):  # It refuses to cut fractions off.
                 cells = cells.cast(table.schema.field(name).type)
             table = table.set_column(self.names.index(name), name, cells)
         return table
@@ -177,13 +189,27 @@ class RecordsFrame(Frame):
         return [Column.of_objects(name, self.native[name]) for name in names]
 
     def numbers(self, name: str) -> Floats:
+        if self.typed_as_numbers([name]):
+            return np.array(self.native[name], np.float64)
         [column] = self.columns([name], {})
         numbers = [float(v) if isinstance(v, bool) else number_in(v) for v in column.values]
         return column.per_cell([np.nan if n is None else float(n) for n in numbers], np.nan)
 
+    def part(self, name: str, rows: Ints) -> Frame:
+        return RecordsFrame({name: [self.native[name][row] for row in rows.tolist()]})
+
+    def typed_as_numbers(self, names: Sequence[str]) -> list[str]:
+        plain = {float, int, type(None), np.float64, np.float32, np.int64, np.int32}
+        return [name for name in names if set(map(type, self.native[name])) <= plain]
+
     def filled(self, fills: Mapping[str, Fill]) -> Any:
         lists = {name: list(cells) for name, cells in self.native.items()}
         for name, (rows, labels) in fills.items():
+            if not isinstance(labels, Labels):
+                lists[name] = (
+                    with_numbers(self, name, rows, labels).tolist() if len(rows) else lists[name]
+                )
+                continue
             for row, code in zip(rows.tolist(), labels.codes.tolist(), strict=True):
                 lists[name][row] = labels.states[code]
         return pl.DataFrame(lists, strict=False)

@@ -8,6 +8,7 @@ from sepset.core.errors import FormatError, listing
 from sepset.core.files import PathLike
 from sepset.formats.text_files import parse_file, write_file
 from sepset.models.base import Model, require_model
+from sepset.models.network import BayesianNetwork
 
 _MODULES = {".toml": "native_toml", ".json": "native_json", ".bif": "bif", ".uai": "uai"}
 
@@ -26,7 +27,10 @@ def check_extension(path: PathLike) -> str:
 
 
 def read(path: PathLike) -> Model:
-    """Open a model: `.toml` or `.json` (our own), `.bif` or `.uai`. Any may end in `.gz`."""
+    """Open a model: `.toml` or `.json` (our own), `.bif` or `.uai`. Any may end in `.gz`.
+
+    A `.json` file may also be one of bnlearn's Gaussian networks.
+    """
     loads: Callable[[str], Model] = import_module(check_extension(path)).loads
     return parse_file(path, loads)
 
@@ -37,4 +41,12 @@ def write(model: Model, path: PathLike) -> None:
     The file is replaced whole or not at all.
     """
     require_model(model)
-    write_file(path, import_module(check_extension(path)).dumps(model))
+    module = check_extension(path)
+    if isinstance(model, BayesianNetwork) and model.kinds and "native" not in module:
+        name, cpd = next(iter(model.kinds.items()))
+        raise FormatError(
+            f"{path} can hold only tables, and {name!r} has a {type(cpd).__name__}. Save as .toml "
+            "or .json. If every variable is discrete, model.expanded() (convert --to tables) has "
+            "tables only."
+        )
+    write_file(path, import_module(module).dumps(model))

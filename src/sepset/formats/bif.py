@@ -16,8 +16,9 @@ from sepset.core.errors import Error, FormatError, counted, listing, unknown
 from sepset.core.graphs import names_in
 from sepset.core.states import State, States
 from sepset.models.base import Model
+from sepset.models.family import Family
 from sepset.models.network import BayesianNetwork
-from sepset.models.table import BadRow, Family, Table
+from sepset.models.table import BadRow, Table
 
 _COMMENT_OR_QUOTE = re.compile(r'//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)|"[^"\n]*"')
 _PROPERTY = re.compile(r"(?<=[{;])\s*property\s[^;]*;", re.IGNORECASE)

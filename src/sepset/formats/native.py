@@ -8,13 +8,15 @@ import msgspec
 import numpy as np
 
 from sepset.core.arrays import Floats
+from sepset.core.bins import Bins, Intervals
 from sepset.core.errors import FormatError, unknown
-from sepset.core.states import Configuration, State, configurations
-from sepset.formats import native_markov
+from sepset.core.states import BLANK, Configuration, State, States, configurations
+from sepset.formats import native_cpds, native_markov
 from sepset.models.base import Model
 from sepset.models.markov import MarkovNetwork
 from sepset.models.network import BayesianNetwork
-from sepset.models.training import BDe, Report, TablePrior, Training
+from sepset.models.table import Table
+from sepset.models.training import DENSITY, BDe, Report, TablePrior, Training
 
 VERSION = 1
 
@@ -23,9 +25,17 @@ class _Section(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     pass
 
 
+class _Bins(_Section):
+    edges: tuple[float, ...] | None = None
+    typical: tuple[float, ...] = ()
+    blank: bool = False
+    quantiles: int | None = None
+    by: str | None = None
+
+
 class _Variable(_Section):
     parents: tuple[str, ...] = ()
-    states: tuple[State, ...] | int | None = None
+    states: tuple[State, ...] | int | _Bins | None = None
 
 
 class _Row(_Section):
@@ -49,6 +59,7 @@ class _Counts(_Section):
     prior: Literal["auto"] | float | _BDe | list[float]
     seen: list[list[float]] | None = None
     fixed: tuple[int, ...] = ()
+    statistics: list[float] | None = None
 
 
 class _Training(_Section):
@@ -65,7 +76,7 @@ class _File(_Section):
     sepset: int
     variables: dict[str, _Variable]
     ties: dict[str, tuple[str, ...]] | None = None
-    cpds: dict[str, _Cpd] | None = None
+    cpds: dict[str, Any] | None = None
     training: _Training | None = None
 
 
@@ -74,9 +85,18 @@ def to_document(model: Model, minus_infinity: object = -np.inf) -> dict[str, Any
     if isinstance(model, MarkovNetwork):
         return {"sepset": VERSION, **native_markov.to_document(model, minus_infinity)}
     assert isinstance(model, BayesianNetwork)
-    states, tables, constraints = model.declared_states, model.cpds, model.constraints
-    cpds = {name: _Cpd() for name in model.cpd_names if name in tables or name in constraints}
+    states, tables, constraints = (
+        model.arguments()["states"],
+        model.arguments()["cpds"],
+        model.constraints,
+    )
+    cpds: dict[str, Any] = {
+        name: _Cpd() for name in model.cpd_names if name in tables or name in constraints
+    }
     for name, table in tables.items():
+        if not isinstance(table, Table):
+            cpds[name] = native_cpds.to_document(name, table)
+            continue
         rows = table.values.reshape(-1, len(table.states)).tolist()
         if table.parents:
             cpds[name].rows = list(map(_Row, configurations(table.family.domains[:-1]), rows))
@@ -87,7 +107,7 @@ def to_document(model: Model, minus_infinity: object = -np.inf) -> dict[str, Any
         cpds[name].zeros = tuple((*row, state) for row in zeros for state in zeros[row])
         cpds[name].tie_rows = tuple(map(tuple, tied_rows))
     variables = {
-        name: _Variable(model.parents(name), tuple(states[name]) if name in states else None)
+        name: _Variable(model.parents(name), _write_states(states.get(name)))
         for name in model.variables
     }
     training = _write_training(model) if model.is_fitted else None
@@ -99,6 +119,24 @@ def to_document(model: Model, minus_infinity: object = -np.inf) -> dict[str, Any
     return document
 
 
+def _write_states(states: States | Bins | None) -> tuple[State, ...] | _Bins | None:
+    if isinstance(states, Intervals):
+        return _Bins(states.edges, states.typical, BLANK in states)
+    if isinstance(states, Bins):
+        return _Bins(quantiles=states.quantiles, by=states.by)
+    return states and tuple(states)
+
+
+def _read_states(states: tuple[State, ...] | int | _Bins) -> Any:
+    if not isinstance(states, _Bins):
+        return states
+    bins = Bins(states.edges, states.quantiles, states.by)
+    if bins.edges is None:
+        return bins
+    intervals = Intervals.between(bins.edges, states.typical)
+    return intervals.plus(BLANK) if states.blank else intervals
+
+
 def _spelt_out(value: Any) -> Any:
     """JSON has no infinities, so they are written as text."""
     if isinstance(value, tuple | list):
@@ -107,17 +145,20 @@ def _spelt_out(value: Any) -> Any:
 
 
 def _write_training(model: BayesianNetwork) -> _Training:
-    training, tables = model.training, {}
+    training, layout, tables = model.training, model.layout, {}
     for name in model.cpd_names:
         counts, seen = (
-            model.layout.rows_of(name, each) for each in (training.counts, training.seen)
+            layout.rows_of(name, each) if name in layout.places else np.empty((0, 0))
+            for each in (training.counts, training.seen)
         )
+        place = layout.statistic_places.get(name)
         prior = training.priors[name]
         tables[name] = _Counts(
             counts.tolist(),
             _BDe(prior.size) if isinstance(prior, BDe) else np.asarray(prior).tolist(),
             None if np.array_equal(counts, seen) else seen.tolist(),
             training.fixed.get(name, ()),
+            training.counts[place].tolist() if place else None,
         )
     return _Training(
         training.report,
@@ -147,26 +188,33 @@ def from_document(document: Any) -> Model:
         for parent in variable.parents:
             if parent not in file.variables:
                 raise unknown("variable", parent, file.variables, f"a parent of {name!r}")
-    cpds = file.cpds or {}
+    cpds = {name: cpd for name, cpd in (file.cpds or {}).items() if isinstance(cpd, _Cpd)}
+    kinds = {name: cpd for name, cpd in (file.cpds or {}).items() if name not in cpds}
     zeros: dict[str, dict[Configuration, list[Configuration]]] = {}
     for name, cpd in cpds.items():
         for cell in cpd.zeros:
             zeros.setdefault(name, {}).setdefault(cell[:-1], []).append(cell[-1:])
     model = BayesianNetwork(
         {name: variable.parents for name, variable in file.variables.items()},
-        {name: each.states for name, each in file.variables.items() if each.states is not None},
+        {
+            name: _read_states(each.states)
+            for name, each in file.variables.items()
+            if each.states is not None
+        },
         {
             name: _entries(name, cpd)
             for name, cpd in cpds.items()
             if cpd.p is not None or cpd.rows is not None
-        },
+        }
+        | {name: native_cpds.from_document(name, each) for name, each in kinds.items()},
         tie=file.ties,
         tie_rows={name: cpd.tie_rows for name, cpd in cpds.items()},
         zeros=zeros,
     )
     if file.training is None:
         return model
-    return model.with_values(model.parameters.values[0], _read_training(file.training, model))
+    _ = model.parameters
+    return model.with_values(model.known_values(), _read_training(file.training, model))
 
 
 def _convert(document: dict[str, Any]) -> _File:
@@ -176,7 +224,9 @@ def _convert(document: dict[str, Any]) -> _File:
             entries = document.get(section)
             for name in entries if isinstance(entries, dict) else ():
                 where = f"In {section}.{name}: "
-                document[section][name] = msgspec.convert(document[section][name], kind)
+                entry = document[section][name]
+                if not (kind is _Cpd and isinstance(entry, dict) and "kind" in entry):
+                    document[section][name] = msgspec.convert(entry, kind)
         if isinstance(training := document.get("training"), dict) and "report" in training:
             where = "In training.report: "
             training["report"] = msgspec.convert(training["report"], Report, strict=False)
@@ -197,13 +247,13 @@ def _entries(name: str, cpd: _Cpd) -> Any:
 
 def _read_training(section: _Training, model: BayesianNetwork) -> Training:
     layout = model.layout
-    counts, seen = np.empty(layout.size), np.empty(layout.size)
+    counts, seen = np.zeros((2, layout.statistic_count))
     priors: dict[str, TablePrior] = {}
 
-    def fitting(name: str, numbers: Any, shape: tuple[int, ...]) -> Floats:
+    def fitting(name: str, numbers: Any, shape: tuple[int, ...], least: float = 0) -> Floats:
         try:
             array = np.array(numbers, np.float64)
-            if array.shape == shape and (np.isfinite(array) & (array >= 0)).all():
+            if array.shape == shape and (np.isfinite(array) & (array >= least)).all():
                 return array
         except ValueError:
             pass
@@ -213,15 +263,20 @@ def _read_training(section: _Training, model: BayesianNetwork) -> Training:
         )
 
     for name in model.cpd_names:
-        table, shape = (
-            section.tables.get(name) or _Counts([], 0),
-            layout.rows_of(name, counts).shape,
-        )
-        layout.rows_of(name, counts)[:] = fitting(name, table.counts, shape)
-        layout.rows_of(name, seen)[:] = fitting(name, table.seen or table.counts, shape)
-        fitting(name, [min(row, shape[0] - 1 - row) for row in table.fixed], (len(table.fixed),))
+        table, shape, more = section.tables.get(name) or _Counts([], 0.0), (0, 0), 0
+        if name in layout.places:
+            shape = layout.rows_of(name, counts).shape
+            layout.rows_of(name, counts)[:] = fitting(name, table.counts, shape)
+            layout.rows_of(name, seen)[:] = fitting(name, table.seen or table.counts, shape)
+        if place := layout.statistic_places.get(name):
+            more = place.stop - place.start
+            counts[place] = fitting(name, table.statistics, (more,), -np.inf)
+        rows = [row for row in table.fixed if row != DENSITY]
+        fitting(name, [min(row, shape[0] - 1 - row) for row in rows], (len(rows),))
         if isinstance(table.prior, list):
-            priors[name] = fitting(name, table.prior, (shape[0] * shape[1],))
+            priors[name] = fitting(
+                name, table.prior, (shape[0] * shape[1] + more,), -np.inf if more else 0
+            )
         elif isinstance(table.prior, float):
             priors[name] = float(fitting(name, table.prior, ()))
         else:

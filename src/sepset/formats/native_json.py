@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from sepset.core.errors import FormatError
-from sepset.formats import native
+from sepset.formats import bnlearn_json, native
 from sepset.models.base import Model
 
 
@@ -28,6 +28,8 @@ def loads(text: str) -> Model:
         raise FormatError(
             f"line {error.lineno}: {error.msg}. It is not JSON, or is cut off."
         ) from None
+    if bnlearn_json.is_one(document):
+        return bnlearn_json.from_document(document)
     return native.from_document(document)
 
 

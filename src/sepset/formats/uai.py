@@ -20,10 +20,11 @@ from sepset.core.machine import require_memory
 from sepset.core.states import MOST_STATES
 from sepset.formats.uai_numbers import Numbers, first_word
 from sepset.models.base import Model
+from sepset.models.family import Family
 from sepset.models.markov import MarkovNetwork, declared_domains
 from sepset.models.network import BayesianNetwork
 from sepset.models.potentials import Potentials
-from sepset.models.table import BadRow, Family, Table
+from sepset.models.table import BadRow, Table
 
 _AS_MARKOV = "To take the tables as they are, change the file's first word to MARKOV."
 _SIX_DIGITS = 1e-5

@@ -86,7 +86,7 @@ def read_pairs(numbers: Numbers, place: int, model: Model) -> dict[str, State]:
 def read_states(
     numbers: Numbers, variables: Ints, positions: Ints, model: Model
 ) -> dict[str, State]:
-    layout, names = model.layout, model.variables
+    layout, names = model.layout, model.layout.names
     states = numbers.wholes_at(positions, "a state", 0, layout.graph.arrays.cards[variables] - 1)
     found: dict[str, State] = {}
     for variable, state, place in zip(variables.tolist(), states.tolist(), positions, strict=True):

@@ -13,6 +13,7 @@ from sepset.core.factor import Factor
 from sepset.core.options import amount
 from sepset.graphs.records import Independence
 from sepset.models.base import Model
+from sepset.models.network import as_tables
 
 MOST_VARIABLES = 18
 MOST_ENTRIES = 1 << MOST_VARIABLES
@@ -72,6 +73,7 @@ def _require_small(count: int, most: int, what: str) -> None:
 def _joint_logs(model: Factor | Model) -> Floats:
     if isinstance(model, Factor):
         return model.log_values
+    model = as_tables(model)
     graph, logs = model.layout.graph, model.parameters.logs[0]
     states = np.indices(graph.cards, sparse=True)
     joint = np.zeros(graph.cards)

@@ -13,17 +13,25 @@ from sepset.core.states import States
 from sepset.graphs.graph import Graph, Names, unmixed_graph_of
 from sepset.graphs.records import Separation, Trail
 from sepset.models.base import Model
+from sepset.models.network import BayesianNetwork, require_network
 
 
 def separated(
-    model: Model | Graph, a: Names, b: Names, given: Names | Mapping[str, Any] | None = None
+    model: Model | Graph,
+    a: Names,
+    b: Names,
+    given: Names | Mapping[str, Any] | None = None,
+    *,
+    in_context: bool = False,
 ) -> Separation:
     """Whether the graph makes `a` independent of `b`, with a shortest active trail if not.
 
     This is d-separation for arcs, and separation for undirected edges. `given` is a name, names or
     evidence. Evidence that is not one state opens colliders, but blocks no trail. Linear time.
+
+    in_context: first drop the arcs that trees, rules and multiplexers ignore under these states.
     """
-    graph = unmixed_graph_of(model)
+    graph = unmixed_graph_of(_under(model, given) if in_context else model)
     sources, targets = graph.select(a), graph.select(b)
     known = graph.select(() if given is None else given, "in given=")
     partial = tuple(
@@ -43,6 +51,23 @@ def separated(
     last = next((step for step in search.steps(sources) if step.variable in ends), None)
     trail = None if last is None else search.trail_to(last)
     return Separation(sources, targets, graph.select(observed), partial, trail)
+
+
+def _under(model: Model | Graph, given: Any) -> BayesianNetwork:
+    """The network's graph, less the arcs that say nothing in this context."""
+    network = require_network(model, "in_context=True")
+    if not isinstance(given, Mapping):
+        raise ModelError("in_context=True needs given= as states: {'rain': 'yes'}.")
+    states, parents = network.declared_states, {}
+    context = {v: given[v] for v in given if v in states and states[v].find(given[v]) is not None}
+    for name in network.variables:
+        own, cpd = network.parents(name), network.kinds.get(network.cpd_name(name))
+        if cpd and cpd.is_bound:
+            pairs = list(zip(own, cpd.parents, strict=True))  # They differ in a tie.
+            kept = cpd.parents_in({theirs: context[v] for v, theirs in pairs if v in context})
+            own = tuple(v for v, theirs in pairs if theirs in kept or v in context)
+        parents[name] = own
+    return BayesianNetwork(parents)
 
 
 def markov_blanket(model: Model | Graph, variables: Names) -> tuple[str, ...]:

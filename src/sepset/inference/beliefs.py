@@ -12,10 +12,12 @@ from sepset.core.arrays import Floats, log
 from sepset.core.machine import memory_limit
 from sepset.core.results import Distribution, Marginals, Nats
 from sepset.inference import queries
-from sepset.inference.evidence import Given, Marginal, condition, entries, weights_of
+from sepset.inference.answers import all_answers, answer, targets_in
+from sepset.inference.evidence import Given, Marginal, condition, entries, numbers_in, weights_of
 from sepset.inference.exact.incremental import Propagator
 from sepset.inference.exact.planning import plan_for
 from sepset.models.base import Model
+from sepset.models.network import require_network
 
 _MOST_ENTRIES = 2e7
 """Above this, a fresh plan that exploits the evidence beats repairing one that cannot."""
@@ -29,12 +31,14 @@ class Beliefs:
 
     def __init__(self, model: Model, given: Given | None = None) -> None:
         problem = condition(model, None)
-        order = plan_for(problem.graph).order
         self.model = model
         self._given: dict[str, Any] = {}
         self._scales: dict[str, float] = {}
-        small = order.entries < min(_MOST_ENTRIES, memory_limit() / 64)
-        self._propagator = Propagator(problem, order.variables) if small else None
+        self._propagator: Propagator | None = None
+        if model.layout.only_tables:
+            order = plan_for(problem.graph).order
+            if order.entries < min(_MOST_ENTRIES, memory_limit() / 64):
+                self._propagator = Propagator(problem, order.variables)
         self.observe(given or {})
 
     @property
@@ -43,7 +47,7 @@ class Beliefs:
 
     @property
     def messages_computed(self) -> int:
-        """So far. Zero for a model so wide that each question is solved afresh."""
+        """So far. Zero where each question is solved afresh: wide models, and CPDs but tables."""
         return self._propagator.tables_made if self._propagator else 0
 
     def observe(self, given: Given | str, value: Any = None) -> Beliefs:
@@ -53,7 +57,10 @@ class Beliefs:
         weights = {
             name: weights_of(each, name, layout.domains[layout.number(name)])
             for name, each in news.items()
+            if not layout.is_numeric(name)
         }
+        if len(weights) < len(news):
+            numbers_in(require_network(self.model, "A number"), self._given | news)
         for name, each in weights.items():
             self._scales[name] = math.log(each.max() or 1)
             self._weigh(name, log(each) - self._scales[name])
@@ -62,20 +69,27 @@ class Beliefs:
 
     def retract(self, *variables: str) -> Beliefs:
         """Forget the evidence on these variables, or on all."""
-        for states, name in [(self.model.states(name), name) for name in variables or self._given]:
-            self._given.pop(name, None)
+        layout = self.model.layout
+        names = variables or tuple(self._given)
+        for name in [layout.names[layout.number(n)] for n in names if not layout.is_numeric(n)]:
             self._scales.pop(name, None)
-            self._weigh(name, np.zeros(len(states)))
+            self._weigh(name, np.zeros(len(layout.states[name])))
+        self._given = {name: each for name, each in self._given.items() if name not in names}
         return self
 
-    def query(self, target: str | Sequence[str]) -> Distribution:
-        names, numbers = queries.checked_targets(self.model, target)
-        return Distribution(names, list(map(self.model.states, names)), self._posterior(numbers))
+    def query(self, target: str | Sequence[str]) -> Any:
+        names = targets_in(self.model, target)
+        if len(names) > 1 or not (propagator := self._usable_propagator()):
+            return answer(self.model, names, self._given, None, "exact")
+        values = self._posterior(propagator, [self.model.layout.number(names[0])])
+        return Distribution(names, [self.model.states(names[0])], values)
 
     def marginals(self) -> Marginals:
+        if not (propagator := self._usable_propagator()):
+            return all_answers(self.model, self._given, None, "exact")
         layout = self.model.layout
         return Marginals(
-            layout.numbers, layout.domains, layout.graph.state_start, self._posterior()
+            layout.numbers, layout.domains, layout.graph.state_start, self._posterior(propagator)
         )
 
     def log_evidence(self) -> Nats:
@@ -93,10 +107,8 @@ class Beliefs:
         fixed = Marginal in set(map(type, self._given.values()))
         return None if fixed else self._propagator
 
-    def _posterior(self, numbers: list[int] | None = None) -> Floats:
-        propagator, starts = self._usable_propagator(), self.model.layout.graph.state_start
-        if not propagator or (numbers and len(numbers) > 1):
-            return queries.posterior(self.model, numbers, self._given, None).reshape(-1)
+    def _posterior(self, propagator: Propagator, numbers: list[int] | None = None) -> Floats:
+        starts = self.model.layout.graph.state_start
         wanted = np.full(len(starts) - 1, numbers is None)
         wanted[numbers or []] = True
         values = propagator.posteriors(wanted)

@@ -14,9 +14,9 @@ from sepset.inference.exact import ordering
 from sepset.inference.methods import Exact, limits_of
 from sepset.inference.queries import impossible
 from sepset.models.base import Model, require_model
+from sepset.models.family import MOST_ENTRIES
 from sepset.models.markov import MarkovNetwork
 from sepset.models.network import BayesianNetwork
-from sepset.models.table import MOST_ENTRIES
 
 
 def to_markov(model: Model) -> MarkovNetwork:
@@ -33,7 +33,8 @@ def to_bayesian(model: Model, order: str | list[str] | None = None) -> BayesianN
     require_model(model)
     if isinstance(model, BayesianNetwork) and order is None:
         return model
-    markov, layout = to_markov(model), model.layout
+    markov = to_markov(model)
+    layout = markov.layout
     skeleton = ordering.Skeleton.of(layout.graph, np.ones(layout.graph.variable_count, bool))
     found = ordering.ordered(skeleton, limits_of(Exact(order), layout).order)
     if found.entries > MOST_ENTRIES:

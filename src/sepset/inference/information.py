@@ -18,6 +18,7 @@ from sepset.inference.exact.tape import NODES, SUMMED, TABLE, scope_of
 from sepset.inference.methods import Method
 from sepset.inference.queries import impossible, joints, log_normaliser, posterior
 from sepset.models.base import Model, require_model
+from sepset.models.network import as_tables
 
 Names = str | Sequence[str]
 
@@ -40,6 +41,7 @@ def entropy(
     if variables is not None:
         joint = _joint(model, (variables, knowing), given, do, method)
         return Nats(max(0.0, _entropy(joint) - _entropy(joint.sum(axis=0))))
+    model = as_tables(model)
     problem = condition(model, given, do, method)
     totals = solve(problem, make_job(problem.graph, counted_from=0))
     if totals.log_z[0, 0] == -math.inf:
@@ -86,6 +88,7 @@ def mutual_information(
 
 def kl_divergence(p: Model, q: Model, method: Method = "exact") -> Nats:
     """KL(p || q) between models of the same variables. inf if q rules out what p allows."""
+    p, q = as_tables(p), as_tables(q)
     places = _places_in(p, q)
     problem, graph = condition(p, None, None, method), q.layout.graph
     own_entropy, numbers = entropy(p, method=method), [p.layout.numbers[v] for v in q.variables]

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 
 import numpy as np
 
 from sepset.core.arrays import Floats, ints, starts_of
-from sepset.core.errors import ImpossibleEvidence, ModelError, TooLarge
+from sepset.core.errors import ImpossibleEvidence, ModelError, NoExactMethod, TooLarge
 from sepset.core.factor_graph import FactorGraph, Parameters
-from sepset.core.graphs import names_in
 from sepset.core.machine import require_memory
 from sepset.core.results import Nats
 from sepset.core.states import describe
@@ -20,7 +20,7 @@ from sepset.inference.exact.job import Job, Totals, make_job
 from sepset.inference.exact.planning import MANY_VARIABLES
 from sepset.inference.exact.solver import Problem, solve
 from sepset.inference.methods import Exact, Method
-from sepset.models.base import Model, require_model
+from sepset.models.base import Model
 from sepset.models.network import BayesianNetwork
 
 ADVICE = "Check those values, or fit with a prior, which rules out only structural zeros."
@@ -33,15 +33,6 @@ def _usual_job(graph: FactorGraph, target: int | None) -> Job:
     return make_job(graph, None if target is None else [target])
 
 
-def checked_targets(model: Model, target: str | Sequence[str]) -> tuple[tuple[str, ...], list[int]]:
-    """A query's variables, by name and by number."""
-    require_model(model)
-    names = names_in(target, "The targets")
-    if not names:
-        raise ModelError("Name at least one target, or use marginals for every variable.")
-    return names, [model.layout.number(name) for name in names]
-
-
 def posterior(
     model: Model,
     targets: Sequence[int] | None,
@@ -51,13 +42,17 @@ def posterior(
     parameters: Parameters | None = None,
 ) -> Floats:
     """For each parameter vector: the targets' joint posterior, flat, or else every marginal."""
-    problem = condition(model, given, do, method, parameters)
+    problem = condition(model, given, do, method, parameters, targets)
     if targets is None or len(targets) == 1:
-        graph = model.layout.graph  # A job needs only the variables, which evidence leaves alone.
-        job_for = (
-            _usual_job if graph.variable_count < MANY_VARIABLES / 10 else _usual_job.__wrapped__
-        )
-        totals = solve(problem, job_for(graph, targets[0] if targets else None), needs_z=False)
+        # A job needs only the variables, which evidence leaves alone.
+        graph, named = problem.base or problem.graph, len(model.layout.names)
+        if targets is None and graph.variable_count > named:
+            job = make_job(graph, range(named))
+        elif graph.variable_count < MANY_VARIABLES / 10:
+            job = _usual_job(graph, targets[0] if targets else None)
+        else:
+            job = make_job(graph, targets)
+        totals = solve(problem, job, needs_z=False)
         answer = totals.posterior[:, :, 0]
     else:
         totals = joints(problem, [targets])
@@ -103,7 +98,7 @@ def log_partition(
 def log_evidence(
     model: Model, given: Given | None = None, *, do: Given | None = None, method: Method = "exact"
 ) -> Nats:
-    """ln P(given), which is -inf for impossible evidence."""
+    """ln P(given), which is -inf for impossible evidence. For numbers it is a density."""
     weight = log_partition(model, given, do=do, method=method)
     return Nats(weight - log_normaliser(model, method))
 
@@ -134,8 +129,9 @@ def impossible(
         for name in list(suspects) if cost < _SECONDS_TO_EXPLAIN else ():
             others = {other: value for other, value in suspects.items() if other != name}
             quickly = Exact(seconds=_SECONDS_TO_EXPLAIN / len(given or ()))
-            if log_partition(model, others, do=do, method=quickly) == -math.inf:
-                suspects = others
+            with suppress(NoExactMethod):
+                if log_partition(model, others, do=do, method=quickly) == -math.inf:
+                    suspects = others
     except TooLarge:
         pass
     if not suspects:

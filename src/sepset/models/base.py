@@ -3,28 +3,46 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sepset.core.errors import ModelError, unknown
 from sepset.core.factor_graph import FactorGraph, Parameters
 from sepset.core.states import States
+from sepset.models.wiring import Node
 
 
 class Numbering:
-    """A model's variables by number, and its factor graph over those numbers."""
+    """A model's discrete variables by number, and its factor graph over those and any helpers."""
 
     graph: FactorGraph
+    columns: Mapping[str, int] = {}
+    """The model's numbers, which have a numbering of their own."""
+    columns_of: Mapping[str, tuple[str, ...]] = {}
+    """By numeric variable, the names of its numbers."""
+    nodes: Sequence[Node] = ()
+    """The variables that are in no factor of their own, parents first."""
+    determined: Sequence[int] = ()
+    """The helpers that are functions of the variables."""
+    only_tables = True
 
     def __init__(self, states: Mapping[str, States]) -> None:
         self.states = states
         self.numbers = dict(zip(states, range(len(states)), strict=True))
-        self.domains = tuple(states.values())
+        self.names, self.domains = tuple(states), tuple(states.values())
 
     def number(self, variable: object, where: str = "") -> int:
         if not isinstance(variable, str) or variable not in self.numbers:
-            raise unknown("variable", variable, self.numbers, where)
+            if isinstance(variable, str) and self.is_numeric(variable):
+                raise ModelError(
+                    f"{variable!r}{f' ({where})' if where else ''} is a number, and this needs a "
+                    "variable with states."
+                )
+            raise unknown("variable", variable, {**self.numbers, **self.columns}, where)
         return self.numbers[variable]
+
+    def is_numeric(self, name: str) -> bool:
+        return name in self.columns or name in self.columns_of
 
 
 class Model(ABC):
@@ -44,6 +62,11 @@ class Model(ABC):
     @property
     @abstractmethod
     def parameters(self) -> Parameters: ...
+
+    @property
+    def column_names(self) -> tuple[str, ...]:
+        """What data may have."""
+        return self.variables
 
     @property
     def log_scale(self) -> float:

@@ -12,7 +12,8 @@ from sepset.core.arrays import Flags, Ints
 from sepset.core.errors import ModelError, listing, unknown
 from sepset.core.graphs import Parents, names_in
 from sepset.core.states import Configuration, States
-from sepset.models.table import Family, Table
+from sepset.models.family import Family
+from sepset.models.table import Table
 
 Ties = dict[str, tuple[str, ...]]
 

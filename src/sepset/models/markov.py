@@ -51,7 +51,7 @@ class MarkovNetwork(Model):
     def from_network(cls, network: BayesianNetwork) -> MarkovNetwork:
         """The same distribution, with a factor for each variable. Tied tables stay shared."""
         require_network(network, "from_network")
-        shared = {name: network.cpd(name).to_factor() for name in network.cpd_names}
+        shared = {name: network.cpd(name).to_table().to_factor() for name in network.cpd_names}
         return cls(
             {name: network.states(name) for name in network.variables},
             [
@@ -197,7 +197,7 @@ class _Layout(Numbering):
     def __init__(
         self, names: tuple[str, ...], domains: tuple[States, ...], potentials: Potentials
     ) -> None:
-        self._names, self.domains = names, domains
+        self.names, self.domains = names, domains
         offset = potentials.table_start[potentials.table]
         self.graph = FactorGraph(
             ints(map(len, domains)),
@@ -209,11 +209,11 @@ class _Layout(Numbering):
 
     @cached_property
     def states(self) -> Mapping[str, States]:  # type: ignore[override]
-        return dict(zip(self._names, self.domains, strict=True))
+        return dict(zip(self.names, self.domains, strict=True))
 
     @cached_property
     def numbers(self) -> dict[str, int]:  # type: ignore[override]
-        return dict(zip(self._names, range(len(self._names)), strict=True))
+        return dict(zip(self.names, range(len(self.names)), strict=True))
 
 
 class _Factors(Sequence[Factor]):

@@ -5,20 +5,24 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from itertools import chain
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from sepset.core.arrays import Floats, read_only
+from sepset.core.bins import Bins, Intervals
 from sepset.core.errors import ModelError, counted, listing, unknown
 from sepset.core.factor_graph import Parameters
 from sepset.core.graphs import GraphLike, children_of, names_in, parents_from, topological_order
-from sepset.core.states import States
+from sepset.core.states import NUMBERS, States
 from sepset.core.text import MOST_ROWS, grid
 from sepset.models.base import Model, require_model
 from sepset.models.constraints import Constraints, checked_ties, share_states, sharing_states
+from sepset.models.cpds.protocol import CPD, Density
+from sepset.models.family import Family
 from sepset.models.layout import Layout
-from sepset.models.table import Family, Table
+from sepset.models.table import Table
 from sepset.models.training import Report, Training
 
 if TYPE_CHECKING:
@@ -29,10 +33,10 @@ class BayesianNetwork(Model):
     """An immutable Bayesian network. `fit` supplies whatever states and tables it lacks.
 
     graph: arrow text such as `"a, b -> c -> d"`, or a mapping from variable to parents.
-    states: by variable, a list of labels or a count.
-    cpds: by variable or tie, a mapping from parent states to rows, or an array shaped
-        `(*parents, child)`.
-    tie: by name, the variables that share one table.
+    states: by variable, a list of labels, a count or `Bins`.
+    cpds: by variable or tie, a mapping from parent states to rows, an array shaped
+        `(*parents, child)`, or a CPD such as `NoisyOr` or `Gaussian`.
+    tie: by name, the variables that share one CPD.
     tie_rows: by table, groups of rows that share one distribution.
     zeros: by table, the states that each row rules out whatever the data and the prior say, or
         True for the zeros of the table given in `cpds`.
@@ -56,16 +60,22 @@ class BayesianNetwork(Model):
         self._cpd_of = {name: name for name in self._parents}
         self._cpd_of |= {member: name for name in self._ties for member in self._ties[name]}
         self._shared_states = sharing_states(self._ties, self._parents)
-        self._states = {
-            self._variable(name, "in states="): States.declare(name, labels)
-            for name, labels in _mapping(states, "states").items()
-        }
+        self._states: dict[str, States] = {}
+        self._binning: dict[str, Bins] = {}
+        self._declare(_mapping(states, "states"))
         given = self.by_cpd(cpds, "cpds")
-        share_states(self._states, self._shared_states)
-        for name, entries in given.items():
-            self._take_states_from(self._users(name)[0], entries)
-        share_states(self._states, self._shared_states)
-        self._tables = {name: Table.checked(self.family(name), given[name]) for name in given}
+        self._kinds: dict[str, CPD] = {}
+        for name, entries in list(given.items()):
+            if isinstance(entries, type) and issubclass(entries, CPD):
+                raise ModelError(f"The CPD of {name!r} is a class. Write {entries.__name__}(...).")
+            if isinstance(entries, CPD) and not isinstance(entries, Table):
+                self._kinds[name] = given.pop(name)
+            else:
+                self._take_states_from(self._users(name)[0], entries)
+        self._bind()
+        self._tables = {
+            name: Table.checked(self._table_family(name), given[name]) for name in given
+        }
         zeros, tie_rows = self.by_cpd(zeros, "zeros"), self.by_cpd(tie_rows, "tie_rows")
         parsed = {
             name: Constraints.parse(
@@ -76,6 +86,69 @@ class BayesianNetwork(Model):
         self._constraints = {name: each for name, each in parsed.items() if each != Constraints()}
         self._check_constraints()
         self._training: Training | None = None
+
+    def _declare(self, states: Mapping[str, Any]) -> None:
+        new: dict[str, States] = {}
+        for name, labels in states.items():
+            self._binning.pop(self._variable(name, "in states="), None)
+            if isinstance(labels, Bins) and labels.edges is None:
+                self._binning[name] = labels
+                self._states.pop(name, None)
+            elif isinstance(labels, Bins):
+                new[name] = Intervals.between(labels.edges)
+            else:
+                new[name] = States.declare(name, labels)
+        share_states(new, self._shared_states)
+        self._states |= new
+
+    def _bind(self) -> None:
+        """Check each CPD whose family is known, and take any states that it implies."""
+        share_states(self._states, self._shared_states)
+        self._numeric = {
+            v for name, cpd in self._kinds.items() if cpd.numeric for v in self._users(name)
+        }
+        for variable in self._order if self._kinds else ():
+            name = self._cpd_of[variable]
+            if (cpd := self._kinds.get(name)) is None:
+                continue
+            if cpd.numeric and (variable in self._states or variable in self._binning):
+                raise ModelError(
+                    f"{variable!r} has states, but a {type(cpd).__name__} is for a number."
+                )
+            inputs = list(map(self.domain, self._parents[variable]))
+            if (
+                None not in inputs
+                and self.domain(variable) is None
+                and variable not in self._binning
+            ):
+                implied = cpd.states if cpd.is_bound else cpd.implied_states(inputs)  # type: ignore[arg-type]
+                self._states |= (
+                    dict.fromkeys(self.same_states_as(variable), implied) if implied else {}
+                )
+            if None not in map(self.domain, self._axes(name)):
+                self._kinds[name] = cpd.bind(self.family(name))
+        if self._numeric:
+            self._check_numbers()
+
+    def _check_numbers(self) -> None:
+        owners: dict[str, str] = {}
+        for variable in (each for each in self._parents if each in self._numeric):
+            names = self._kinds[self._cpd_of[variable]].number_names(variable)
+            if names != (variable,) and self._children[variable]:
+                raise ModelError(f"{variable!r} is several numbers, so it cannot have children.")
+            for name in names:
+                if owners.setdefault(name, variable) != variable or (
+                    name in self._parents and names != (variable,)
+                ):
+                    raise ModelError(
+                        f"The column {name!r} of {variable!r} needs a name of its own. In a tied "
+                        "CPD, write {} for the variable's name."
+                    )
+            if odd := [v for v in self.same_states_as(variable) if v in self._states]:
+                raise ModelError(
+                    f"{variable!r} and {odd[0]!r} have the same place in a tied CPD, but only one "
+                    "is a number."
+                )
 
     def _take_states_from(self, variable: str, entries: Any) -> None:
         """A table whose rows name their states declares them."""
@@ -88,6 +161,8 @@ class BayesianNetwork(Model):
 
     def _check_constraints(self) -> None:
         for name, constraints in self._constraints.items():
+            if name in self._kinds:
+                raise ModelError(f"zeros= and tie_rows= are for tables, and {name!r} has none.")
             if all(variable in self._states for variable in self._axes(name)):
                 constraints.check(self.family(name), self._tables.get(name))
 
@@ -106,9 +181,10 @@ class BayesianNetwork(Model):
         return dict(self._ties)
 
     @property
-    def cpds(self) -> dict[str, Table]:
-        """The tables that have values, by name."""
-        return {name: self._tables[name] for name in self.cpd_names if name in self._tables}
+    def cpds(self) -> dict[str, CPD]:
+        """The CPDs that have values, by name."""
+        known = self._tables | {n: cpd for n, cpd in self._kinds.items() if cpd.has_values}
+        return {name: known[name] for name in self.cpd_names if name in known}
 
     @cached_property
     def cpd_names(self) -> tuple[str, ...]:
@@ -122,20 +198,40 @@ class BayesianNetwork(Model):
         return tuple(self._children[self._variable(variable)])
 
     def states(self, variable: str) -> States:
-        if self._variable(variable) not in self._states:
+        if self._variable(variable) in self._numeric:
+            raise ModelError(f"{variable!r} is a number, so it has no states.")
+        if variable not in self._states:
             raise ModelError(
                 f"The states of {variable!r} are not known yet. Declare them in states=, or fit "
                 "the model to data."
             )
         return self._states[variable]
 
-    def cpd(self, name: str) -> Table:
-        """The table of a variable or of a tie."""
-        if self.cpd_name(name) not in self._tables:
+    def cpd(self, name: str) -> Any:
+        """The CPD of a variable or of a tie: a `Table`, or the kind that it was given."""
+        cpd = self._tables.get(self.cpd_name(name)) or self._kinds.get(self.cpd_name(name))
+        if cpd is None or not cpd.has_values:
             raise ModelError(
                 f"{name!r} has no table yet. Give one in cpds=, or fit the model to data."
+                if cpd is None
+                else self._incomplete(self.cpd_name(name))
             )
-        return self._tables[self.cpd_name(name)]
+        return cpd
+
+    def _incomplete(self, name: str) -> str:
+        cpd, unknown_ones = (
+            self._kinds[name],
+            [v for v in self._axes(name) if self.domain(v) is None],
+        )
+        if unknown_ones:
+            return (
+                f"The {type(cpd).__name__} of {name!r} needs the states of "
+                f"{listing(unknown_ones)}, or a numeric CPD for each that is a number. Declare "
+                "them, or fit the model to data."
+            )
+        return (
+            f"The {type(cpd).__name__} of {name!r} has no values yet. Give them, or fit the model."
+        )
 
     @property
     def report(self) -> Report:
@@ -144,14 +240,14 @@ class BayesianNetwork(Model):
     def counts(self, name: str) -> pl.DataFrame:
         """The counts behind a fitted table, as a frame. With blanks they are expected counts."""
         name = self.cpd_name(name)
-        return self.family(name).frame(self.training.counts[self.layout.places[name]])
+        return self.layout.frame(name, self.training.counts)
 
     # Edits. Each returns a new model that shares the untouched tables and has no fit to report.
 
     def with_cpd(
         self, name: str, cpd: Any, parents: Sequence[str] | None = None
     ) -> BayesianNetwork:
-        """Set a table. Naming one variable of a tie takes it out of the tie."""
+        """Set a CPD. Naming one variable of a tie takes it out of the tie."""
         self.cpd_name(name)
         if parents is None and (name in self._ties or self._cpd_of[name] == name):
             return self._edited(cpds={name: cpd})
@@ -164,23 +260,34 @@ class BayesianNetwork(Model):
         return self._edited(graph=graph, reset=list(families), cpds=cpds)
 
     def without_cpds(self, *names: str) -> BayesianNetwork:
-        """Forget these tables' values, or all of them, so that `fit` starts afresh."""
-        return self._edited(cpds=dict.fromkeys(map(self.cpd_name, names or self.cpd_names)))
+        """Forget these CPDs' values, or all of them, so that `fit` starts afresh."""
+        chosen = map(self.cpd_name, names or self.cpd_names)
+        return self._edited(cpds={name: self._kind_of(name) for name in chosen})
+
+    def expanded(self) -> BayesianNetwork:
+        """The same distribution with a table in place of every other CPD, if all are discrete."""
+        tables = {name: self.cpd(name).to_table() for name in self._kinds}
+        return self._edited(cpds=tables) if tables else self
+
+    def _kind_of(self, name: str) -> CPD | None:
+        cpd = self._kinds.get(self.cpd_name(name))
+        return cpd and cpd.forgotten()
 
     def with_arc(self, parent: str, child: str) -> BayesianNetwork:
-        """Add an arc. The child's table, if it has one, ignores the new parent for now."""
+        """Add an arc. The child's table ignores the new parent. Another CPD loses its values."""
         if self._variable(parent) in self.parents(child):
             return self
-        table, wider = self._tables.get(self._cpd_of[child]), None
+        table, wider = self._tables.get(self._cpd_of[child]), cast(Any, self._kind_of(child))
         if table and parent in self._states:
             wider = table.values[..., None, :].repeat(len(self._states[parent]), axis=-2)
         return self.with_cpd(child, wider, parents=(*self._parents[child], parent))
 
     def without_arc(self, parent: str, child: str) -> BayesianNetwork:
-        """Remove an arc, and with it the child's table."""
+        """Remove an arc, and with it the values of the child's CPD."""
         if self._variable(parent) not in self.parents(child):
             raise ModelError(f"There is no arc {parent} -> {child}.")
-        return self.with_cpd(child, None, parents=[p for p in self._parents[child] if p != parent])
+        rest = [each for each in self._parents[child] if each != parent]
+        return self.with_cpd(child, self._kind_of(child), parents=rest)
 
     def with_variable(
         self, name: str, states: Any = None, parents: Sequence[str] = (), cpd: Any = None
@@ -194,7 +301,10 @@ class BayesianNetwork(Model):
     def without_variable(self, name: str) -> BayesianNetwork:
         """Remove a variable and its arcs, and with them its children's tables."""
         graph = {c: [p for p in self._parents[c] if p != name] for c in self.children(name)}
-        return self._edited(graph={**graph, name: None}, states={name: None}, reset=[name, *graph])
+        kinds = {child: self._kind_of(child) for child in graph}
+        return self._edited(
+            [name, *graph], graph={**graph, name: None}, states={name: None}, cpds=kinds
+        )
 
     def _edited(self, reset: Sequence[str] = (), **changes: Mapping[str, Any]) -> BayesianNetwork:
         """Rebuild with `changes`, where None removes. `reset` variables lose table and tie."""
@@ -205,7 +315,10 @@ class BayesianNetwork(Model):
             for key in ("cpds", "zeros", "tie_rows", "tie"):
                 value = arguments[key].pop(name, None)
                 if rest and value is not None and len(rest) < len(members):
-                    value = rest if key == "tie" else value.values if key == "cpds" else value
+                    if key == "cpds" and value.is_bound:
+                        axes = (*self._parents[rest[0]], rest[0])
+                        value = value.renamed(Family(new_name, axes, value.family.domains))
+                    value = rest if key == "tie" else value
                 arguments[key][new_name] = value if rest else None
         for key in ("cpds", "zeros", "tie_rows"):
             arguments[key] |= dict.fromkeys(reset)
@@ -221,8 +334,8 @@ class BayesianNetwork(Model):
         rules = {name: each.as_arguments() for name, each in self._constraints.items()}
         return {
             "graph": dict(self._parents),
-            "states": dict(self._states),
-            "cpds": self.cpds,
+            "states": self._states | self._binning,
+            "cpds": self._tables | self._kinds,
             "tie": self.ties,
             "zeros": {name: zeros for name, (zeros, _) in rules.items() if zeros},
             "tie_rows": {name: rows for name, (_, rows) in rules.items() if rows},
@@ -231,6 +344,36 @@ class BayesianNetwork(Model):
     @property
     def declared_states(self) -> dict[str, States]:
         return dict(self._states)
+
+    @property
+    def order(self) -> tuple[str, ...]:
+        """The variables, parents first."""
+        return self._order
+
+    @property
+    def kinds(self) -> dict[str, CPD]:
+        """The CPDs other than tables, with or without values."""
+        return dict(self._kinds)
+
+    @property
+    def binning(self) -> dict[str, Bins]:
+        """The bins that wait for data."""
+        return dict(self._binning)
+
+    @cached_property
+    def column_names(self) -> tuple[str, ...]:
+        """What data may have: the variables, with one that is several numbers spelt out."""
+        return tuple(chain.from_iterable(map(self.columns_of, self._parents)))
+
+    def columns_of(self, variable: str) -> tuple[str, ...]:
+        numeric = variable in self._numeric
+        return (
+            self._kinds[self._cpd_of[variable]].number_names(variable) if numeric else (variable,)
+        )
+
+    def domain(self, variable: str) -> States | None:
+        """Its states, `NUMBERS`, or None if that is not known yet."""
+        return NUMBERS if variable in self._numeric else self._states.get(variable)
 
     @property
     def constraints(self) -> dict[str, Constraints]:
@@ -273,64 +416,110 @@ class BayesianNetwork(Model):
 
     def family(self, name: str) -> Family:
         axes = self._axes(name)
-        try:
-            return Family(name, axes, tuple(map(self._states.__getitem__, axes)))
-        except KeyError as error:
+        domains = tuple(map(self.domain, axes))
+        if None in domains:
             raise ModelError(
-                f"The table of {name!r} needs the states of {error}. Declare them in states=."
-            ) from None
+                self._incomplete(name)
+                if name in self._kinds
+                else f"The table of {name!r} needs the states of {axes[domains.index(None)]!r}. "
+                "Declare them in states=."
+            )
+        return Family(name, axes, cast(tuple[States, ...], domains))
+
+    def _table_family(self, name: str) -> Family:
+        family = self.family(name)
+        if self._numeric and family.numeric_parents:
+            raise ModelError(
+                f"{name!r} cannot have a table, since its parent {family.numeric_parents[0]!r} is "
+                "a number. Give it a Logistic or a Softmax, or bin the parent."
+            )
+        return family
 
     @cached_property
     def layout(self) -> Layout:
-        if len(self._states) < len(self._parents):
-            self.states(next(name for name in self._parents if name not in self._states))
-        families = {name: self.family(name) for name in self.cpd_names}
-        return Layout(self._parents, self._order, self._states, self._cpd_of, families)
+        if len(self._states) + len(self._numeric) < len(self._parents):
+            self.states(next(name for name in self._parents if self.domain(name) is None))
+        families = {
+            name: self._kinds[name].family if name in self._kinds else self._table_family(name)
+            for name in self.cpd_names
+        }
+        return Layout(self._parents, self._order, self._states, self._cpd_of, families, self._kinds)
 
     @cached_property
     def parameters(self) -> Parameters:
-        if lacking := [name for name in self.cpd_names if name not in self._tables]:
+        if lacking := [n for n in self.cpd_names if n not in self._tables and n not in self._kinds]:
             raise ModelError(
                 f"The model has no table for {listing(lacking)}. Fit it to data first, or give "
                 "the tables in cpds=."
             )
+        for name in self._kinds:
+            self.cpd(name)
         return self.layout.parameters(self.known_values())
 
+    @cached_property
+    def densities(self) -> dict[str, Density]:
+        return {name: density for name, cpd in self._kinds.items() if (density := cpd.density)}
+
+    @cached_property
+    def sharp(self) -> frozenset[str]:
+        """The CPDs that give some number with no noise at all."""
+        known = ((name, each) for name, each in self.densities.items() if each.values is not None)
+        return frozenset(name for name, each in known if each.linear and not each.is_valid())
+
     def known_values(self) -> Floats:
-        """The parameter vector, with NaN where a table has no values."""
-        values = np.full(self.layout.size, np.nan)
-        for name, table in self._tables.items():
-            values[self.layout.places[name]] = table.values.reshape(-1)
+        """The vector of values, with NaN where a CPD has none."""
+        layout = self.layout
+        values = np.full(layout.value_count, np.nan)
+        for name, cpd in self.cpds.items():
+            if cpd.table:
+                values[layout.places[name]] = cpd.table.values.reshape(-1)
+            if cpd.density:
+                values[layout.value_places[name]] = cpd.density.values
         return values
 
-    def with_states(self, states: Mapping[str, Any]) -> BayesianNetwork:
-        """Declare or replace states. A table over a variable whose states change is forgotten."""
-        new = {self._variable(name): States.declare(name, each) for name, each in states.items()}
-        share_states(new, self._shared_states)
-        changed = {
-            name for name in new if name in self._states and not new[name].same(self._states[name])
-        }
-        model = copy(self)
-        vars(model).pop("layout", None)
-        vars(model).pop("parameters", None)
-        model._states = self._states | new
+    def with_states(
+        self, states: Mapping[str, Any], kinds: Mapping[str, CPD] | None = None
+    ) -> BayesianNetwork:
+        """Declare or replace states. A CPD over a variable whose states change loses its values.
+
+        `kinds` are for CPDs that have no values.
+        """
+        model = self._copy("layout", "column_names")
+        model._states, model._binning = dict(self._states), dict(self._binning)
+        model._declare(states)
+        now = model._states
+        changed = {v for v, old in self._states.items() if v not in now or not old.same(now[v])}
         model._tables = {
             n: t for n, t in self._tables.items() if changed.isdisjoint(t.family.variables)
         }
+        model._kinds = {
+            name: cpd if changed.isdisjoint(self._axes(name)) else cpd.forgotten()
+            for name, cpd in self._kinds.items()
+        } | dict(kinds or {})
         model._training = None
+        model._bind()
         model._check_constraints()
         return model
 
     def with_values(self, values: Floats, training: Training | None = None) -> BayesianNetwork:
-        """The model with a parameter vector that a learner vouches for."""
-        layout, model = self.layout, copy(self)
-        vars(model).pop("parameters", None)
-        values = read_only(values.copy())
-        model._tables = {
+        """The model with a vector of values that a learner vouches for."""
+        layout, model, values = self.layout, self._copy(), read_only(values.copy())
+        tables = {
             name: Table(family, values[layout.places[name]].reshape(family.shape))
             for name, family in layout.families.items()
         }
-        model._training = training
+        others = {name: values[place] for name, place in layout.value_places.items()}
+        model._kinds = {
+            name: cpd.with_values(tables.pop(name, None), others.get(name))
+            for name, cpd in self._kinds.items()
+        }
+        model._tables, model._training = tables, training
+        return model
+
+    def _copy(self, *stale: str) -> BayesianNetwork:
+        model = copy(self)
+        for name in ("parameters", "densities", "sharp", *stale):
+            vars(model).pop(name, None)
         return model
 
     @cached_property
@@ -374,16 +563,27 @@ class BayesianNetwork(Model):
     def to_text(self, most_rows: int = MOST_ROWS) -> str:
         def line(name: str) -> tuple[str, ...]:
             table = self._cpd_of[name]
-            source = ("fitted" if self._training else "given") if table in self._tables else "none"
+            cpd = self._kinds.get(table)
+            known = table in self._tables or (cpd and cpd.has_values)
+            source = ("fitted" if self._training else "given") if known else "none"
+            source = f"{type(cpd).__name__}, {source if known else 'no values'}" if cpd else source
+            numbers = self.columns_of(name) if name in self._numeric else ()
+            states = listing(self._states.get(name, "?"), 6, quoted=False)
+            if numbers:
+                states = (
+                    f"(numbers {listing(numbers, 6, quoted=False)})"
+                    if numbers != (name,)
+                    else "(number)"
+                )
             return (
                 name,
                 listing(self._parents[name], 6, quoted=False),
-                listing(self._states.get(name, "?"), 6, quoted=False),
+                states,
                 f"{source}, tied as {table}" if table in self._ties else source,
             )
 
         size = f"{counted(len(self._parents), 'variable')} and {counted(len(self.arcs), 'arc')}"
-        header = ["variable", "parents", "states", "table"]
+        header = ["variable", "parents", "states", "table" if not self._kinds else "CPD"]
         return f"BayesianNetwork with {size}\n" + grid(
             header, map(line, self._parents), len(self._parents), most_rows
         )
@@ -394,6 +594,11 @@ def require_network(model: object, job: str) -> BayesianNetwork:
     if not isinstance(model, BayesianNetwork):
         raise ModelError(f"{job} needs a BayesianNetwork, not a {type(model).__name__}.")
     return model
+
+
+def as_tables(model: Model) -> Model:
+    """For work that reads every table."""
+    return model.expanded() if isinstance(model, BayesianNetwork) else model
 
 
 def _mapping(entries: Mapping[str, Any] | None, option: str) -> Mapping[str, Any]:

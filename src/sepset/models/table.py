@@ -2,147 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from math import prod
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from sepset.core.arrays import Floats, read_only
-from sepset.core.errors import ModelError, counted, listing
+from sepset.core.errors import ModelError
 from sepset.core.factor import Factor
-from sepset.core.results import Distribution
 from sepset.core.states import (
     Configuration,
     State,
-    States,
-    configuration_at,
     configurations,
-    describe,
-    row_number,
 )
 from sepset.core.text import MOST_ROWS, grid, probability
-from sepset.data.frames import Labels, polars_frame
+from sepset.models.cpds.protocol import CPD, Cases
+from sepset.models.family import Family, capital
 
 if TYPE_CHECKING:
     import polars as pl
 
-MOST_ENTRIES = 1 << 28
 ROUNDING = 2e-3
 """How far from one a row may sum, as 0.333 three times does, and be rescaled."""
-
-
-class Family(NamedTuple):
-    """The axes of a CPD called `name`: the parents, then the variable itself."""
-
-    name: str
-    variables: tuple[str, ...]
-    domains: tuple[States, ...]
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return tuple(map(len, self.domains))
-
-    @property
-    def title(self) -> str:
-        return f"the table of {self.name!r}"
-
-    @property
-    def size(self) -> int:
-        size = prod(map(len, self.domains))
-        if size > MOST_ENTRIES or len(self.domains) > 60:
-            raise ModelError(
-                f"With {counted(len(self.domains) - 1, 'parent')}, {self.title} would have "
-                f"{size:.3g} entries, and the limit is {MOST_ENTRIES:,} and 59 parents. Give it "
-                "fewer parents, or put a variable between them and it."
-            )
-        return size
-
-    def row_number(self, key: object) -> int:
-        return row_number(key, self.variables[:-1], self.domains[:-1], self.title)
-
-    def configuration(self, row: int) -> Configuration:
-        return configuration_at(row, self.domains[:-1])
-
-    def row_title(self, row: int) -> str:
-        if len(self.variables) == 1:
-            return self.title
-        return (
-            f"the row for {describe(self.variables[:-1], self.configuration(row))} in {self.title}"
-        )
-
-    def same(self, other: Family) -> bool:
-        return self[:2] == other[:2] and all(map(States.same, self.domains, other.domains))
-
-    def array(self, entries: Any) -> Floats:
-        """A user's table as an array, matched by label wherever it has labels."""
-        if isinstance(entries, Table):
-            entries = entries.by_label(self.variables[:-1])
-        rows, width = self.size // len(self.domains[-1]), len(self.domains[-1])
-        if not isinstance(entries, Mapping):
-            array = self._numbers(entries, self.title)
-            if array.shape != self.shape:
-                raise ModelError(
-                    f"The array for {self.title} has the shape {array.shape}, but its axes are "
-                    f"{listing(self.variables)}, which need {self.shape}."
-                )
-            return array
-        if len(self.variables) == 1 and () not in entries:
-            entries = {(): entries}
-        array, found = np.empty((rows, width)), np.zeros(rows, bool)
-        for key, numbers in entries.items():
-            row = self.row_number(key)
-            if found[row]:
-                raise ModelError(f"{_capital(self.row_title(row))} is given twice.")
-            array[row], found[row] = self._row(numbers, row), True
-        if not found.all():
-            raise ModelError(f"{_capital(self.row_title(int(found.argmin())))} is missing.")
-        return array.reshape(self.shape)
-
-    def _row(self, numbers: Any, row: int) -> Floats:
-        states = self.domains[-1]
-        if isinstance(numbers, Mapping):
-            places = [
-                states.position(state, self.variables[-1], f"in {self.title}") for state in numbers
-            ]
-            given = list(numbers.values())
-            numbers = [given[index] for index in np.argsort(places)]
-        array = self._numbers(numbers, self.title)
-        if array.shape != (len(states),):
-            raise ModelError(
-                f"{_capital(self.row_title(row))} has {counted(array.size, 'number')}, but needs "
-                f"one for each of {listing(states)}."
-            )
-        return array
-
-    @staticmethod
-    def _numbers(entries: Any, title: str) -> Floats:
-        try:
-            return np.array(entries, dtype=np.float64, order="C")
-        except (TypeError, ValueError, OverflowError):
-            raise ModelError(
-                f"{_capital(title)} must hold numbers, in rows of one length."
-            ) from None
-
-    def frame(self, values: Floats) -> pl.DataFrame:
-        """Numbers shaped like this table: a column for each parent, then `variable=state` ones."""
-        rows = values.reshape(-1, len(self.domains[-1]))
-        positions = np.indices(self.shape[:-1]).reshape(-1, len(rows))
-        labels = map(Labels, self.domains[:-1], positions)
-        columns: dict[str, Any] = dict(zip(self.variables[:-1], labels, strict=True))
-        return polars_frame(columns | state_columns(self.variables[-1], self.domains[-1], rows.T))
-
-
-def state_columns(variable: str, states: States, values: Floats) -> dict[str, Floats]:
-    """Name each state's row of `values` as `variable=state`."""
-    clash = len(set(map(str, states))) < len(states)
-    names = (f"{variable}={state!r}" if clash else f"{variable}={state}" for state in states)
-    return dict(zip(names, values, strict=True))
-
-
-def _capital(text: str) -> str:
-    return text[0].upper() + text[1:]
 
 
 class BadRow(ModelError):
@@ -152,11 +33,13 @@ class BadRow(ModelError):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Table:
+class Table(CPD):
     """An immutable table CPD, as `model.cpd(name)` returns it.
 
     `values` is shaped `(*parents, child)`. A tied table shows the first variable that it drives.
     """
+
+    kind = ""  # A model file has its own way to write tables.
 
     family: Family
     values: Floats
@@ -175,7 +58,7 @@ class Table:
             fault = f"sums to {sums[row]:.10g}, not to 1"
             if not (rows[row] >= 0).all():
                 fault = f"holds {rows[row].min()}, which is not a probability"
-            bad = BadRow(f"{_capital(family.row_title(row))} {fault}.")
+            bad = BadRow(f"{capital(family.row_title(row))} {fault}.")
             bad.row = row
             raise bad
         # Rows that are right to rounding stay as they are, so that a saved model keeps every bit.
@@ -184,24 +67,33 @@ class Table:
         return cls(family, read_only(values))
 
     @property
-    def name(self) -> str:
-        return self.family.name
+    def rows(self) -> Family:  # type: ignore[override]
+        return self.family
 
     @property
-    def parents(self) -> tuple[str, ...]:
-        return self.family.variables[:-1]
+    def table(self) -> Table:  # type: ignore[override]
+        return self
 
     @property
-    def states(self) -> States:
-        return self.family.domains[-1]
+    def has_values(self) -> bool:
+        return True
 
-    def row(self, *parent_states: Any, **by_parent: State) -> Distribution:
-        """The distribution for these parent states, given in order or by name."""
-        key: object = by_parent or (parent_states[0] if len(parent_states) == 1 else parent_states)
-        if by_parent and parent_states:
-            raise ModelError("Give the parents' states in order or by name, not both.")
-        values = self.values.reshape(-1, len(self.states))[self.family.row_number(key)]
-        return Distribution(self.family.variables[-1], (self.states,), values)
+    def arguments(self) -> dict[str, Any]:
+        return {}
+
+    def conditional(self, cases: Cases) -> Floats:
+        rows = self.values.reshape(-1, len(self.states))
+        return np.asarray(rows[cases.places(self.family.shape[:-1])[0]])
+
+    def _row(self, key: Any) -> Floats:
+        row: Floats = self.values.reshape(-1, len(self.states))[self.family.row_number(key)]
+        return row
+
+    def renamed(self, family: Family) -> Table:
+        return Table(family, self.values)
+
+    def to_table(self) -> Table:
+        return self
 
     def by_label(self, parents: tuple[str, ...]) -> dict[Configuration, dict[State, float]]:
         """The rows as nested mappings, with keys in the order of `parents` if those are its own."""

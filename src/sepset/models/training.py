@@ -29,6 +29,21 @@ class BDe:
             raise ModelError(f"BDe's equivalent sample size must be positive, not {self.size!r}.")
 
 
+@dataclass(frozen=True)
+class Conjugate:
+    """A prior for one CPD: `rows` imaginary rows from `cpd`, for each state of its parents."""
+
+    cpd: Any
+    rows: float
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.rows, Real) or not 0 < self.rows < inf:
+            raise ModelError(f"A Conjugate prior's rows must be positive, not {self.rows!r}.")
+
+
+DENSITY = -1
+"""Among the numbers of a CPD's fixed rows, its density."""
+
 TablePrior = Literal["auto"] | float | BDe | Floats
 """One table's prior: a rule that fits any shape, or a flat array of pseudocounts."""
 
@@ -63,6 +78,8 @@ class Report:
     collapsed: dict[str, tuple[tuple[State, ...], ...]]
     """By hidden variable, groups of states that act alike. A group of one is a state never used."""
     notes: tuple[str, ...]
+    types: dict[str, str] = field(default_factory=dict)
+    """Each variable's: discrete, binned, continuous or count. Empty if all are discrete."""
 
     @property
     def bic(self) -> float:
@@ -76,7 +93,10 @@ class Report:
             rows += f", of total weight {self.weight:,.10g}"
         if self.blank_cells:
             rows += f", with {counted(self.blank_cells, 'blank cell')}"
-        facts = {"rows": rows, "hidden": listing(self.hidden, quoted=False), "method": self.method}
+        facts = {"rows": rows}
+        for kind in ("discrete", "binned", "continuous", "count"):
+            facts[kind] = listing((v for v in self.types if self.types[v] == kind), quoted=False)
+        facts |= {"hidden": listing(self.hidden, quoted=False), "method": self.method}
         if self.method != "counting":
             outcome = "converged" if self.converged else "stopped"
             facts["method"] += f", {outcome} after {counted(self.iterations, 'iteration')}"
@@ -99,7 +119,7 @@ class Training:
     """The statistics and settings that `update` and credible intervals continue from."""
 
     counts: Floats
-    """Shaped like the parameters; expected counts where there were blanks."""
+    """Laid out as `Layout` says; expected counts where there were blanks."""
     seen: Floats
     """The part of `counts` from rows that showed a table's whole family."""
     priors: Mapping[str, TablePrior]

@@ -7,10 +7,14 @@ from typing import Any
 import numpy as np
 
 from sepset.core.factor import Factor
+from sepset.core.numeric import NumericDistribution
 from sepset.core.results import Assignment, Distribution
 from sepset.core.states import State
+from sepset.formats import native_cpds
+from sepset.models.cpds.protocol import CPD
 from sepset.models.markov import MarkovNetwork
 from sepset.models.network import BayesianNetwork
+from sepset.models.table import Table
 from sepset.models.training import Report
 from sepset.plans import Plan
 
@@ -22,14 +26,19 @@ def _keys(states: Iterable[State]) -> list[str]:
     return [repr(label) if clash else str(label) for label in labels]
 
 
-def marginals(answers: Sequence[Distribution]) -> dict[str, Any]:
+def marginals(answers: Sequence[Any], *asked: Sequence[float]) -> dict[str, Any]:
+    """`asked` are the levels and points of `NumericDistribution.summary`."""
+
     def by_state(values: Any) -> dict[str, Any]:
         return dict(zip(_keys(values), values.values(), strict=True))
 
-    document: dict[str, Any] = {
-        "marginals": {answer.variables[0]: by_state(answer) for answer in answers},
-        "exact": all(answer.exact for answer in answers),
-    }
+    found = {}
+    for answer in answers:
+        if isinstance(answer, Distribution):
+            found[answer.variables[0]] = by_state(answer)
+        else:
+            found |= {name: _number(answer[name], *asked) for name in answer.variables}
+    document: dict[str, Any] = {"marginals": found, "exact": all(each.exact for each in answers)}
     if answers[0].has_intervals:
         document["intervals"] = {
             answer.variables[0]: by_state(answer.intervals) for answer in answers
@@ -37,7 +46,19 @@ def marginals(answers: Sequence[Distribution]) -> dict[str, Any]:
     return document
 
 
-def joint(answer: Distribution) -> list[dict[str, Any]]:
+def _number(answer: NumericDistribution, *asked: Sequence[float]) -> dict[str, Any]:
+    facts = answer.summary(*asked) | {"variance": answer.variance}
+    spelt = {name: value if np.isfinite(value) else str(value) for name, value in facts.items()}
+    return spelt | {"components": [each._asdict() for each in answer.components]}
+
+
+def joint(answer: Distribution | NumericDistribution) -> Any:
+    if isinstance(answer, NumericDistribution):
+        return {
+            "variables": answer.variables,
+            "mean": answer.mean.tolist(),
+            "covariance": answer.covariance.tolist(),
+        }
     intervals = answer.intervals if answer.has_intervals else {}
     return [
         {"states": dict(zip(answer.variables, states, strict=True)), "probability": p}
@@ -86,9 +107,13 @@ def overview(model: BayesianNetwork, tables: Iterable[str]) -> dict[str, Any]:
         },
         "arcs": model.arcs,
         "ties": model.ties,
-        "cpds": {name: model.cpd(name).values.tolist() for name in tables},
+        "cpds": {name: _cpd(name, model.cpd(name)) for name in tables},
         "report": report(model.report) if model.is_fitted else None,
     }
+
+
+def _cpd(name: str, cpd: CPD) -> Any:
+    return cpd.values.tolist() if isinstance(cpd, Table) else native_cpds.to_document(name, cpd)
 
 
 def markov_overview(model: MarkovNetwork, factors: Iterable[Factor]) -> dict[str, Any]:

@@ -4,9 +4,10 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from sepset.core.errors import counted
 from sepset.core.factor import Factor
+from sepset.core.numeric import NumericDistribution, summaries
 from sepset.core.results import Assignment, Distribution
 from sepset.core.states import State
-from sepset.core.text import MOST_ROWS, grid, labelled, probability
+from sepset.core.text import MOST_ROWS, figure, grid, labelled, probability
 from sepset.models.base import Model
 from sepset.models.markov import MarkovNetwork
 from sepset.models.network import BayesianNetwork
@@ -24,9 +25,26 @@ def bar(share: float, *, unicode: bool = True) -> str:
 
 
 def answers(
-    distributions: Sequence[Distribution], level: float | None, *, unicode: bool = True
+    found: Sequence[Distribution | NumericDistribution],
+    level: float | None,
+    *asked: Sequence[float],
+    unicode: bool = True,
 ) -> str:
-    """One table of states, probabilities and bars for all the distributions."""
+    """A table for states, and one for numbers with what is `asked` of their summaries."""
+    states = [each for each in found if isinstance(each, Distribution)]
+    numbers = [each for each in found if isinstance(each, NumericDistribution)]
+    parts = [_states(states, level, unicode)] if states else []
+    parts += [summaries(numbers, *asked)] if numbers else []
+    for answer in (each for each in numbers if len(each.variables) > 1):
+        rows = [
+            (name, *map(figure, row))
+            for name, row in zip(answer.variables, answer.covariance, strict=True)
+        ]
+        parts.append(grid(["covariance", *answer.variables], rows, len(rows), len(rows)))
+    return "\n\n".join(parts)
+
+
+def _states(distributions: Sequence[Distribution], level: float | None, unicode: bool) -> str:
     rows = []
     for answer in distributions:
         intervals = answer.intervals if level else {}
@@ -86,7 +104,7 @@ def overview(model: Model) -> str:
         return f"{model.to_text()}\n{size}"
     assert isinstance(model, BayesianNetwork)
     parts = [model.to_text(len(model.variables))]
-    if len(model.declared_states) == len(model.variables):
+    if len(model.declared_states) == len(model.variables) and not model.kinds:
         parts[0] += (
             f"\n{counted(len(model.cpd_names), 'table')} of {model.layout.size:,} entries in all"
         )

@@ -15,13 +15,14 @@ from functools import lru_cache
 import numpy as np
 
 from sepset.core.arrays import Flags, Floats, weighted_log
+from sepset.core.exponential import exponentiate
 from sepset.core.factor_graph import FactorGraph, Parameters
 from sepset.core.machine import in_parallel, spans
 from sepset.core.vectors import LANES
 from sepset.data.coding import CodedRows
 from sepset.inference.exact import complete, lanes
 from sepset.inference.exact.circuit import compile_circuit
-from sepset.inference.exact.job import WANTED, Job, Totals
+from sepset.inference.exact.job import NO_COUNTS, WANTED, Job, Totals
 from sepset.inference.exact.lanes import Circuit, Registers
 from sepset.inference.exact.planning import Plan, maximised_last, plan_for
 from sepset.inference.exact.solver import Problem, solve, solve_quickly
@@ -30,6 +31,7 @@ from sepset.inference.exact.solver import Problem, solve, solve_quickly
 _LANE_ENTRY, _TERM, _STEP, _FACTOR, _COMPILING_A_VARIABLE = 0.4, 4, 300, 8, 60_000
 _SHORTEST_TASK, _LONGEST_TASK = 800e3, 20e6
 
+_NONE = np.empty((0, 0))
 _MOST_LANE_ENTRIES = 80_000
 _MOST_RESULTS_IN_A_TASK = 1 << 20
 
@@ -68,7 +70,7 @@ class Batch:
             self.cost += _TERM * self._row_by_row(nothing, sample, totals, False)
         if narrow and in_lanes + setup < self.cost:
             indicated = (rows.blanks < len(rows)) | (self.job.place >= 0)
-            self._circuit = _circuit(plan, sliced.tobytes(), indicated.tobytes())
+            self._circuit = _circuit(plan, sliced.tobytes(), indicated.tobytes(), self.job.own_from)
             self.cost = in_lanes
 
     def reweighted(self, weights: Floats) -> Batch:
@@ -76,18 +78,28 @@ class Batch:
         other.rows, other._fixed_counts = replace(self.rows, weights=weights), None
         return other
 
+    def fixed_counts(self, size: int) -> Floats:
+        """Those of the factors that are looked up, which `solve` leaves out."""
+        if self._fixed_counts is None:
+            self._fixed_counts = complete.count(self._looked_up, self.rows, size)
+        return self._fixed_counts
+
+    def add_looked_up(self, parameters: Parameters, start: int, log_z: Floats) -> None:
+        if self._looked_up.factor_count:
+            complete.add_log_likelihoods(
+                self._looked_up, self.rows, start, parameters.logs[0], log_z
+            )
+
     def expected_counts(self, parameters: Parameters) -> tuple[Floats, Floats]:
         """By parameter vector: the rows' weighted log-likelihood, and their expected counts."""
         vectors, size = parameters.values.shape
-        if self._fixed_counts is None:
-            self._fixed_counts = complete.count(self._looked_up, self.rows, size)
-        counts = np.tile(self._fixed_counts, (vectors, 1))
-        log_likelihood = weighted_log(self._fixed_counts, parameters.values)
+        counts = np.tile(self.fixed_counts(size), (vectors, 1))
+        log_likelihood = weighted_log(self.fixed_counts(size), parameters.values)
         weights = self.rows.weights
 
         def run(task: tuple[int, int, int, int]) -> tuple[Floats, Floats]:
             first, last, start, stop = task
-            totals = self._solve(parameters.pick(first, last), start, stop)
+            totals = self.solve(parameters.pick(first, last), start, stop)
             log_z = totals.log_z * weights[start:stop] if weights.size else totals.log_z
             return log_z.sum(axis=1), totals.counts
 
@@ -99,15 +111,11 @@ class Batch:
 
     def results(self, parameters: Parameters) -> Iterator[tuple[slice, Floats, Floats]]:
         """For successive pieces of the rows: their log-likelihoods, and (state, row) posteriors."""
-        log_values = parameters.logs[0]
 
         def run(task: tuple[int, int, int, int]) -> tuple[slice, Floats, Floats]:
             start, stop = task[2:]
-            log_z, _, posterior = self._solve(parameters, start, stop)
-            if self._looked_up.factor_count:
-                complete.add_log_likelihoods(
-                    self._looked_up, self.rows, start, log_values, log_z[0]
-                )
+            log_z, _, posterior = self.solve(parameters, start, stop)
+            self.add_looked_up(parameters, start, log_z[0])
             return slice(start, stop), log_z[0], posterior[0]
 
         return in_parallel(run, self._tasks(1, 0))
@@ -125,27 +133,38 @@ class Batch:
             (*group, *piece) for group in spans(vectors, length // max(1, rows)) for piece in pieces
         ]
 
-    def _solve(self, parameters: Parameters, start: int, stop: int) -> Totals:
+    def solve(self, parameters: Parameters, start: int, stop: int, own: Floats = _NONE) -> Totals:
+        """`own` is the (entry, row) logarithms, none above zero, of the job's own parameters."""
         graph, rows, job = self._plan.graph, self.rows, self.job
+        shared = parameters
+        if len(own):
+            floor = np.full((1, len(own)), np.exp(own.min()))
+            parameters = shared.plus(Parameters(np.ones_like(floor), floor, np.zeros_like(floor)))
         totals = Totals.of(job, parameters.values.shape, stop - start)
         if not graph.factor_count:
             totals.log_z.fill(0)
             return totals
         if self._circuit:
-            totals.posterior.fill(1)  # A variable with one state has no step to say so.
+            totals.posterior[:, : job.states] = (
+                1  # A variable with one state has no step to say so.
+            )
+            _load(own, False, totals)
             lanes.solve_blocks(
                 graph.arrays, self._circuit, rows.codes, rows.column_of, rows.weights, start,
                 parameters.values, parameters.floors, job, Registers.of(self._circuit), totals,
             )  # fmt: skip
         else:
+            _load(own, job.in_logs, totals)
             self._row_by_row(parameters, np.arange(start, stop), totals, job.in_logs)
         if np.isnan(totals.log_z.min()):
             for vector in range(len(totals.log_z)):
-                own = Totals(*(each[vector : vector + 1] for each in totals))
-                self._redo(parameters.pick(vector, vector + 1), start, own)
+                part = Totals(*(each[vector : vector + 1] for each in totals))
+                self._redo(parameters.pick(vector, vector + 1), shared, start, own, part)
         return totals
 
-    def _redo(self, parameters: Parameters, start: int, totals: Totals) -> None:
+    def _redo(
+        self, parameters: Parameters, shared: Parameters, start: int, own: Floats, totals: Totals
+    ) -> None:
         """Solve the rows that are still marked NaN."""
         rows, job = self.rows, self.job
 
@@ -157,19 +176,45 @@ class Batch:
             places = np.flatnonzero(np.isnan(totals.log_z[0]))
             if places.size:
                 found = Totals.of(job, parameters.values.shape, len(places))
+                _load(own[:, places] if len(own) else own, in_logs, found)
                 self._row_by_row(parameters, start + places, found, in_logs)
                 merge(places, found)
         for place in np.flatnonzero(np.isnan(totals.log_z[0])):
             row = start + int(place)
+            weight = rows.weights[row] if rows.weights.size else 1.0
+            if len(own):
+                logs = own[:, place]
+                starts = self._plan.graph.arrays.offset - job.own_from
+                parameters = shared.plus(Parameters.of(np.exp(logs), starts[starts >= 0], logs))
             problem = Problem(self._plan.graph, parameters, rows.row(row))
-            found = solve(problem, job, f"The data's {rows.row_name(row)}")
-            merge(np.array([place]), found, rows.weights[row] if rows.weights.size else 1.0)
+            found = solve(
+                problem, job._replace(own_from=NO_COUNTS), f"The data's {rows.row_name(row)}"
+            )
+            if len(own):
+                counts = (
+                    np.zeros((1, len(own)))
+                    if not found.counts.size
+                    else found.counts[:, -len(own) :]
+                )
+                found = found._replace(
+                    posterior=np.hstack([found.posterior, weight * counts[..., None]])
+                )
+            merge(np.array([place]), found, weight)
 
     def _row_by_row(
         self, parameters: Parameters, numbers: np.ndarray, totals: Totals, in_logs: bool
     ) -> float:
         rows = self.rows.codes, self.rows.column_of, self.rows.weights, numbers
         return solve_quickly(self._plan, rows, parameters, self.job, totals, in_logs)
+
+
+def _load(own: Floats, in_logs: bool, totals: Totals) -> None:
+    if len(own) and in_logs:
+        totals.posterior[0, -len(own) :] = own
+    elif len(own):
+        exponentiate(
+            np.ascontiguousarray(own).reshape(-1), totals.posterior[0, -len(own) :].reshape(-1)
+        )
 
 
 # Masks come as bytes, so that these can be cached.
@@ -194,6 +239,6 @@ def _split(
 
 
 @lru_cache(maxsize=16)
-def _circuit(plan: Plan, sliced_mask: bytes, indicated_mask: bytes) -> Circuit:
+def _circuit(plan: Plan, sliced_mask: bytes, indicated_mask: bytes, own_from: int) -> Circuit:
     sliced, indicated = np.frombuffer(sliced_mask, bool), np.frombuffer(indicated_mask, bool)
-    return compile_circuit(plan.graph, plan.order.variables, sliced, indicated)
+    return compile_circuit(plan.graph, plan.order.variables, sliced, indicated, own_from)

@@ -31,7 +31,9 @@ _ALL_ONES = _Operand(ONES, 0, {})
 _NOTHING = _Operand(NO_FACTOR, 0, {})
 
 
-def compile_circuit(graph: FactorGraph, order: Ints, sliced: Flags, indicated: Flags) -> Circuit:
+def compile_circuit(
+    graph: FactorGraph, order: Ints, sliced: Flags, indicated: Flags, own_from: int
+) -> Circuit:
     """`order` eliminates all that is not `sliced`. Each `indicated` variable gets a step."""
     builder = _Builder(graph)
     rank = {variable: place for place, variable in enumerate(order.tolist())}
@@ -48,7 +50,9 @@ def compile_circuit(graph: FactorGraph, order: Ints, sliced: Flags, indicated: F
         axes = {v: stride for v, stride in every.items() if v in rank}
         factor = _Operand(number, int(graph.arrays.offset[number]), axes)
         builder.observed.append({v: stride for v, stride in every.items() if sliced[v]})
-        if builder.observed[-1]:
+        if factor.first >= own_from:
+            tables[bucket(factor)].append(builder.load(factor))
+        elif builder.observed[-1]:
             gathered.setdefault(frozenset(axes), []).append(factor)
         else:
             factors[bucket(factor)].append(factor)
@@ -80,6 +84,9 @@ class _Builder:
     def indicate(self, variable: int) -> _Operand:
         table = self._allocate([variable])
         return self._step(lanes.INDICATE, table, variable)
+
+    def load(self, factor: _Operand) -> _Operand:
+        return self._step(lanes.LOAD, self._allocate(reversed(factor.strides)), factor.source)
 
     def gather(self, factors: list[_Operand]) -> _Operand:
         """The product of factors over the same axes, each at every row's observed states."""
@@ -147,7 +154,7 @@ class _Builder:
         self, kind: int, table: _Operand, source: int, left: int = ONES, right: int = ONES
     ) -> _Operand:
         first = self.term_count
-        self.term_count += len(self.terms[-1]) if kind != lanes.INDICATE else 0
+        self.term_count += len(self.terms[-1]) if kind in (lanes.GATHER, lanes.CONTRACT) else 0
         size = self._size(table)
         each = self.term_count - first
         self.steps.append((kind, table.first // LANES, size, source, left, right, first, each))

@@ -30,6 +30,8 @@ class Job(NamedTuple):
     """Whether to start in logarithms, which cost nothing where nothing is summed."""
     trusted_above: float
     """A possible underflow is ignored where ln Z is above this."""
+    own_from: int = NO_COUNTS
+    """Parameters from here on differ from row to row."""
 
 
 class Totals(NamedTuple):
@@ -40,7 +42,10 @@ class Totals(NamedTuple):
     counts: Floats
     """(vector, parameter)"""
     posterior: Floats
-    """(vector, state, row). One for a chosen state; for a max-marginal, its ln less the best's."""
+    """(vector, state, row). One for a chosen state; for a max-marginal, its ln less the best's.
+
+    After the job's states come a row's own parameters. A kernel reads them there, and if the job
+    has counts it replaces them with theirs."""
 
     @classmethod
     def of(cls, job: Job, shape: tuple[int, ...], rows: int = 1) -> Totals:
@@ -49,7 +54,7 @@ class Totals(NamedTuple):
         return cls(
             np.empty((vectors, rows)),
             np.zeros((vectors, max(0, size - job.counted_from))),
-            np.zeros((vectors, job.states, rows)),
+            np.zeros((vectors, job.states + max(0, size - job.own_from), rows)),
         )
 
 

@@ -16,12 +16,13 @@ from sepset.core.factor_graph import Factors
 from sepset.core.vectors import LANES, load, splat, store, total
 from sepset.inference.exact.job import Job, Totals
 
-INDICATE, GATHER, CONTRACT = range(3)
+INDICATE, GATHER, CONTRACT, LOAD = range(4)
 """The kinds of step.
 
 INDICATE: 1 for each state of variable SOURCE that a row allows, else 0.
 GATHER: multiply step LEFT's table, in place, by factor SOURCE at each row's observed states.
 CONTRACT: sum terms, each an entry of factor SOURCE times one of step LEFT's and one of RIGHT's.
+LOAD: factor SOURCE, of which each row has its own.
 """
 
 # A step's columns. Its table is in SIZE registers from OUT; it has TERMS terms from FIRST.
@@ -100,6 +101,14 @@ def solve_blocks(
         for vector in range(len(vectors)):
             values, log_z = vectors[vector], totals.log_z[vector, done : done + rows]
             log_z[:] = 0.0
+            own = totals.posterior[vector, job.states :]
+            for step in steps[: len(steps) if own.size else 0]:
+                for entry in range(step[SIZE] if step[KIND] == LOAD else 0):
+                    cells = own[graph.offset[step[SOURCE]] - job.own_from + entry, done:]
+                    out = value[(step[OUT] + entry) * LANES :]
+                    for lane in range(rows):
+                        out[lane] = cells[lane]
+                    out[rows:LANES] = 1.0
             doubtful = _forward(
                 graph,
                 circuit,
@@ -119,7 +128,7 @@ def solve_blocks(
                     log_z[lane] = math.nan
                 elif z > 0:
                     slope[root + lane] = (weights[row + lane] if weights.size else 1.0) / z
-            if totals.counts.size + totals.posterior.size:
+            if totals.counts.size + job.states:
                 _backward(
                     graph,
                     circuit,
@@ -133,14 +142,14 @@ def solve_blocks(
                     totals.counts[vector],
                 )
             for step in steps[: len(steps) if totals.posterior.size else 0]:
-                if step[KIND] == INDICATE and job.place[step[SOURCE]] >= 0:
-                    for state in range(step[SIZE]):
-                        out = totals.posterior[vector, job.place[step[SOURCE]] + state, done:]
-                        first = (step[OUT] + state) * LANES
-                        for lane in range(rows):
-                            out[lane] = min(
-                                value[_at(first + lane)] * slope[_at(first + lane)], 1.0
-                            )
+                place, most = job.place[step[SOURCE]] if step[KIND] == INDICATE else -1, 1.0
+                if step[KIND] == LOAD and totals.counts.size:
+                    place, most = job.states + graph.offset[step[SOURCE]] - job.own_from, math.inf
+                for state in range(step[SIZE] if place >= 0 else 0):
+                    out = totals.posterior[vector, place + state, done:]
+                    first = (step[OUT] + state) * LANES
+                    for lane in range(rows):
+                        out[lane] = min(value[_at(first + lane)] * slope[_at(first + lane)], most)
 
 
 @helper
@@ -198,6 +207,9 @@ def _forward(
         if number == ONES or step[KIND] == INDICATE:
             continue
         factor, size, first = step[SOURCE], step[SIZE], step[FIRST]
+        if step[KIND] == LOAD:
+            registers.floor[number] = -floors[graph.offset[factor]]
+            continue
         if step[KIND] == GATHER:
             _locate(graph, factor, circuit.sliced, codes, column_of, row, log_z.size, base)
             for entry in range(size):

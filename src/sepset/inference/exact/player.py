@@ -83,10 +83,14 @@ def solve_rows(
             counts, posterior = totals.counts[vector], totals.posterior[vector, :, index]
             results = counts, posterior, weights[row] if weights.size else 1.0
             tape.work[t.LOG_Z] = math.nan
+            for i in range(posterior.size - job.states):
+                vectors[vector, job.own_from + i] = posterior[job.states + i]
             _play(tape, program, own, job, results, signed(ALL_PHASES), WHOLE)
             totals.log_z[vector, index] = tape.work[t.LOG_Z]
             if tape.work[t.LOG_Z] > -math.inf:
                 _add_known(graph, tape, job, results)
+            for i in range(posterior.size - job.states if counts.size else 0):
+                posterior[job.states + i], counts[job.own_from + i] = counts[job.own_from + i], 0.0
     return all_terms / max(1, chosen.size)
 
 

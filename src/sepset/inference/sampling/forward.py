@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Container, Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from sepset.core import options
-from sepset.core.arrays import Array, Floats
+from sepset.core.arrays import Array, Flags, Floats
 from sepset.core.compiler import kernel
 from sepset.core.factor_graph import NO_CHILD, Factors
 from sepset.core.machine import require_memory, run_in_parallel, spans
 from sepset.core.random import stream_keys, uniform_at
 from sepset.data.frames import Labels, polars_frame
-from sepset.inference.evidence import Given, condition
+from sepset.inference.evidence import Given, entries, intervened, replaces, situation
 from sepset.inference.exact.draws import draw_posterior
+from sepset.inference.hybrid.terms import Terms
 from sepset.inference.methods import Method
 from sepset.inference.queries import impossible
 from sepset.models.base import Model
+from sepset.models.cpds.protocol import Cases, Density
+from sepset.models.network import BayesianNetwork, require_network
 
 if TYPE_CHECKING:
     import polars as pl
@@ -34,21 +38,95 @@ def sample(
     method: Method = "exact",
 ) -> pl.DataFrame:
     """Draw `n` independent rows, exactly, also under evidence. Text states come as Enum columns."""
-    problem = condition(model, given, do, method)
+    model = intervened(model, do or {}, given)[0] if entries(do, "do") else model
+    do = {name: value for name, value in entries(do, "do") if not replaces(model, name, value)}
+    problem, terms, densities = situation(model, given, do, method)
     n, random, graph = options.whole(n, "n"), options.generator(seed), problem.graph
-    count, observed = graph.variable_count, problem.states >= 0
-    require_memory(9 * n * count, f"A sample of {n:,} rows", "Draw it in parts.")
+    layout, observed = model.layout, problem.states >= 0
+    conditioned = bool(given) or not isinstance(model, BayesianNetwork)
+    count = graph.variable_count if conditioned else len(layout.names)
+    require_memory(
+        9 * n * (count + 2 * len(layout.columns)), f"A sample of {n:,} rows", "Draw it in parts."
+    )
     keys = stream_keys(random, count)
     codes = np.empty((count, n), np.min_scalar_type(graph.arrays.cards.max()))
-    codes[observed] = problem.states[observed, None]
-    if given or (graph.arrays.child == NO_CHILD).any():
+    codes[observed[:count]] = problem.states[observed, None]
+    numbers: dict[int, Array] = {}
+    if conditioned:
         drawn = draw_posterior(problem, random, codes)
         if drawn is None:
             raise impossible(model, given, do)
-        graph = graph.only((graph.arrays.child != NO_CHILD) & ~drawn[graph.arrays.child])
-    _draw_forwards(graph.arrays, problem.parameters.values[0], keys, codes)
-    labels = map(Labels, model.layout.domains, codes)
-    return polars_frame(dict(zip(model.variables, labels, strict=True)), categorical=True)
+        observed |= drawn
+    if terms:
+        numbers = _known_numbers(terms, densities, codes, random)
+    waiting = (graph.arrays.child != NO_CHILD) & ~observed[graph.arrays.child]
+    rest = (
+        _after_other_kinds(model, observed, numbers) if isinstance(model, BayesianNetwork) else []
+    )
+    if not layout.only_tables:
+        later = [layout.numbers[name] for name in rest if name in layout.numbers]
+        waiting &= (graph.arrays.child < len(layout.names)) & ~np.isin(graph.arrays.child, later)
+    _draw_forwards(graph.only(waiting).arrays, problem.parameters.values[0], keys, codes)
+    for name in rest:
+        _draw_by_cpd(require_network(model, "This"), name, codes, numbers, random)
+    columns: dict[str, Labels | Array] = dict(
+        zip(layout.names, map(Labels, layout.domains, codes), strict=False)
+    )
+    columns |= {name: numbers[number] for name, number in layout.columns.items()}
+    return polars_frame({name: columns[name] for name in model.column_names}, categorical=True)
+
+
+def _known_numbers(
+    terms: Terms, densities: Mapping[str, Density], codes: Array, random: np.random.Generator
+) -> dict[int, Array]:
+    """Those that are given, and draws of those that bear on them, given the discrete draws."""
+    count, cards = codes.shape[1], terms.layout.graph.arrays.cards
+    given = enumerate(terms.rows.numbers)
+    numbers: dict[int, Array] = {
+        number: own.repeat(count) for number, own in given if own is not None
+    }
+    for system in terms.systems:
+        scope = list(system.scope)
+        chosen = np.ravel_multi_index((np.zeros(count, int), *codes[scope]), (1, *cards[scope]))
+        numbers |= dict(
+            zip(system.unknowns, system.draw(densities, np.asarray(chosen), random), strict=True)
+        )
+    return numbers
+
+
+def _after_other_kinds(model: BayesianNetwork, known: Flags, numbers: Container[int]) -> list[str]:
+    """The variables yet to be drawn that have no table, or descend from such a one."""
+    layout, kinds, rest = model.layout, model.kinds, dict[str, None]()
+    for name in layout.order if kinds else ():
+        own = layout.columns_of.get(name)
+        if not (layout.columns[own[0]] in numbers if own else known[layout.numbers[name]]) and (
+            model.cpd_name(name) in kinds or not rest.keys().isdisjoint(layout.parents[name])
+        ):
+            rest[name] = None
+    return list(rest)
+
+
+def _draw_by_cpd(
+    model: BayesianNetwork,
+    name: str,
+    codes: Array,
+    numbers: dict[int, Array],
+    random: np.random.Generator,
+) -> None:
+    layout, parents = model.layout, model.parents(name)
+    states = [codes[None, layout.numbers[each]] for each in parents if each in layout.numbers]
+    inputs = [
+        np.asarray(numbers[layout.columns[each]], float)
+        for each in parents
+        if each in layout.columns
+    ]
+    drawn = model.cpd(name).draw(Cases(states, inputs, 1, codes.shape[1]), random)
+    if name in layout.numbers:
+        codes[layout.numbers[name]] = drawn[0]
+    else:
+        numbers |= dict(
+            zip(map(layout.columns.__getitem__, layout.columns_of[name]), drawn, strict=True)
+        )
 
 
 def _draw_forwards(network: Factors, values: Floats, keys: Array, codes: Array) -> None:
@@ -63,7 +141,7 @@ def _draw_forwards(network: Factors, values: Floats, keys: Array, codes: Array) 
         _draw(network, thresholds, keys, *span, places, uniform, codes)
 
     rows = codes.shape[1] if network.offset.size else 0
-    run_in_parallel(draw, spans(rows, max(_BLOCK, (1 << 20) // len(codes))))
+    run_in_parallel(draw, spans(rows, max(_BLOCK, (1 << 20) // max(1, len(codes)))))
 
 
 def _thresholds(rows: Floats) -> Floats:

@@ -39,16 +39,26 @@ class Objective:
         """The E-step and the M-step, for each row of `values`."""
         log_likelihood, counts = self.statistics.expect(values, hard=self.hard)
         height = log_likelihood + self.rules.log_prior(values, self.pseudocounts)
-        return Points(
-            values, height, log_likelihood, counts, self.rules.estimate(counts, self.pseudocounts)
-        )
+        updated = self.rules.update(values, counts, self.pseudocounts)
+        return Points(values, height, log_likelihood, counts, updated)
+
+    def after(self, points: Points) -> Points:
+        """One step on."""
+        return self.held_back(points, self.at(points.updated), np.True_)
+
+    def held_back(self, old: Points, new: Points, plain: Flags | np.bool_) -> Points:
+        """A plain step of a density may overshoot. Then stay put, and next try half of it."""
+        fell = plain & ~(new.height >= old.height - 1e-12 * np.abs(old.height))
+        if not (self.rules.densities and fell.any()):
+            return new
+        return old._replace(updated=(old.values + old.updated) / 2).where(fell, new)
 
     def steps(self, start: Floats) -> Iterator[Points]:
         """Textbook EM from one start, without end."""
         points = self.at(start[None])
         while True:
             yield points
-            points = self.at(points.updated)
+            points = self.after(points)
 
     def settled(self, points: Points, gain: Floats, tol: float) -> Flags:
         """Whether neither the objective nor any parameter moves by more than `tol`.
@@ -58,10 +68,13 @@ class Objective:
         settled: Flags = (gain <= tol * np.maximum(np.abs(points.height), 1)) & (tol > 0)
         if settled.any():
             layout = self.rules.layout
-            change = layout.row_maxima(np.abs(points.updated - points.values))
-            mass = layout.row_sums(points.counts)
-            change *= np.minimum(mass / (min(mass.max(), 1) or 1), 1)
-            settled &= change.max(axis=-1) <= tol
+            moved = np.abs(points.updated - points.values)
+            change, mass = layout.row_maxima(moved), layout.row_sums(points.counts)
+            change *= np.minimum(mass / (min(mass.max(initial=0), 1) or 1), 1)
+            others = moved[:, layout.size :] * self.rules.sensitivities(
+                points.values, points.counts
+            )
+            settled &= np.hstack([change, others]).max(axis=-1, initial=0) <= tol
         return settled
 
 
@@ -76,6 +89,14 @@ class Points(NamedTuple):
 
     def pick(self, index: Any) -> Points:
         return Points(*(each[index] for each in self))
+
+    def where(self, flags: Flags, others: Points) -> Points:
+        """These for the flagged vectors, and otherwise the others."""
+        if not flags.any():
+            return others
+        return Points(
+            *(np.where(flags, a.T, b.T).T.copy() for a, b in zip(self, others, strict=True))
+        )
 
 
 @dataclass
@@ -100,7 +121,9 @@ def climb(objective: Objective, starts: Points, max_iter: int, tol: float) -> li
     """
     points = starts
     accelerator = (
-        Accelerator(objective.rules, starts.values, objective.pseudocounts)
+        Accelerator(
+            objective.rules, starts.values, objective.pseudocounts, objective.statistics.weight
+        )
         if tol and not objective.hard
         else None
     )
@@ -128,10 +151,9 @@ def climb(objective: Objective, starts: Points, max_iter: int, tol: float) -> li
         if accelerator:
             points = objective.at(accelerator.propose(points.values, points.updated, points.counts))
             rejected = accelerator.judge(~(points.height >= previous.height))
-            for new, old in zip(points, previous, strict=True):
-                new[rejected] = old[rejected]
+            points = objective.held_back(previous, previous.where(rejected, points), ~rejected)
         else:
-            points = objective.at(points.updated)
+            points = objective.after(points)
         converged = objective.settled(points, points.height - previous.height, tol)
         heights.append(heights[-1].copy())
         heights[-1][running] = points.height

@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 
 from sepset.core import options
+from sepset.core.bins import Intervals
 from sepset.core.errors import DataError, ModelError
 from sepset.core.graphs import names_in
 from sepset.data.coding import Unknown
 from sepset.data.tables import Data, as_frame
+from sepset.learning.parameters.column_types import Types, with_types
 from sepset.learning.parameters.learner import (
     DEFAULT_MAX_ITER,
     DEFAULT_TOL,
@@ -39,6 +41,7 @@ def fit(
     fixed: Fixed = None,
     interventions: Interventions = None,
     hidden: Mapping[str, Any] | str | Iterable[str] | None = None,
+    types: Types = None,
     blank_state: bool | str | Iterable[str] = False,
     unknown: Unknown = "error",
     method: Method = "em",
@@ -48,20 +51,22 @@ def fit(
     validation: Data | float | None = None,
     seed: int | None = 0,
 ) -> BayesianNetwork:
-    """Learn the model's tables, by counting where the rows are complete and by EM where not.
+    """Learn the model's CPDs, by counting where the rows are complete and by EM where not.
 
     A variable with declared states and no column is hidden. Values already in the model are EM's
     exact starting point. The result's `.report` says how the fit went.
 
     prior: "auto" chooses each table's smoothing from the data; 0 is maximum likelihood; a number
         is added to every count; `BDe(size)` spreads imaginary rows. A mapping gives any of these,
-        or pseudocounts, by table.
+        pseudocounts or a `Conjugate`, by CPD.
     weights: the name of a column of row counts.
     fixed: tables to leave alone, by name, or single rows as (name, parent states).
     interventions: a column that names the variables set in each row, or a mapping from a variable
         to a true-or-false column. A row teaches nothing about the table of what was set in it.
     hidden: variables whose columns are not to be read, now or by the fitted model. A mapping also
         declares their states. By default, those that an earlier fit of this model masked.
+    types: by variable, "discrete", "continuous", "count" or `Bins`. By default an undeclared column
+        of many different numbers is continuous.
     blank_state: variables, or True for all, whose blanks are a state of their own.
     unknown: "blank" treats a value that is not a declared state as missing.
     method: "em", "hard-em" or "gradient", where the rows are not complete.
@@ -74,10 +79,12 @@ def fit(
     require_network(model, "Fitting")
     unseen = model.masked if hidden is None else _variables(model, hidden, "hidden=")
     model = model.with_states(hidden) if isinstance(hidden, Mapping) else model
+    model, discrete = with_types(model, types)
     for name in unseen:
-        model.states(name)
+        if model.domain(name) is None:
+            model.states(name)
     own_state = _variables(model, blank_state, "blank_state=")
-    frame = as_frame(data, model.variables)
+    frame = as_frame(data, model.column_names)
     observations = observe(
         model,
         frame,
@@ -86,6 +93,7 @@ def fit(
         unknown=unknown,
         blank_state=own_state,
         masked=unseen,
+        discrete=discrete,
     )
     learner = prepare(observations, prior, fixed)
     held_out = None
@@ -105,19 +113,22 @@ def fit(
                 interventions=interventions,
                 unknown=unknown,
                 masked=unseen,
+                shaping=False,
             )
-        held_out = Statistics(observations.model.layout, other.groups)
+        held_out = Statistics(observations.model.layout, other.groups, sharp=model.sharp)
     outcome = learner.run(settings, random, held_out)
     statistics, end, declared = learner.statistics, outcome.best.end, model.declared_states
     priors = learner.priors.by_table
-    # Pseudocounts are given for certain states, so those cannot be added to later.
+    # Pseudocounts, and CPDs but tables, are for certain states, so those cannot be added to later.
+    kinds = learner.model.kinds
     closed = {
         variable
         for name, each in priors.items()
-        if isinstance(each, np.ndarray)
+        if isinstance(each, np.ndarray) or name in kinds
         for member in learner.model.family(name).variables
         for variable in model.same_states_as(member)
     }
+    closed |= {v for v in model.variables if isinstance(learner.model.domain(v), Intervals)}
     training = Training(
         counts=end.counts,
         seen=statistics.seen,
@@ -129,7 +140,7 @@ def fit(
         report=make_report(learner, outcome),
         masked=tuple(name for name in unseen if name in model.masked or frame.header(name)),
         blank_state=own_state,
-        statistics=None if statistics.is_complete else statistics,
+        statistics=None if statistics.is_complete or learner.model.densities else statistics,
     )
     return learner.model.with_values(end.values, training)
 

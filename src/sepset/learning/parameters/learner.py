@@ -13,15 +13,16 @@ from sepset.core import options
 from sepset.core.arrays import Floats
 from sepset.core.errors import ImpossibleEvidence, ModelError, listing
 from sepset.core.machine import spans
-from sepset.inference.rows import impossible_row
+from sepset.data.coding import CodedRows
+from sepset.inference.rows import impossible_row, log_weights
 from sepset.learning.parameters import em, gradient, hidden
 from sepset.learning.parameters.em import Climb, Objective, Points
 from sepset.learning.parameters.observations import Observations
 from sepset.learning.parameters.priors import Priors
-from sepset.learning.parameters.rules import Rules
+from sepset.learning.parameters.rules import Rules, fixed_rows
 from sepset.learning.parameters.starts import Starts
 from sepset.learning.parameters.statistics import Statistics
-from sepset.models.training import TablePrior
+from sepset.models.training import DENSITY, Conjugate, TablePrior
 
 Method = Literal["em", "hard-em", "gradient"]
 METHOD_NAMES = {"em": "EM", "hard-em": "hard EM", "gradient": "gradient ascent"}
@@ -66,15 +67,26 @@ class Learner:
     def __init__(
         self,
         observations: Observations,
-        priors: Mapping[str, TablePrior],
+        priors: Mapping[str, TablePrior | Conjugate],
         fixed: Mapping[str, tuple[int, ...]],
         carried: Floats | None = None,
     ) -> None:
         self.observations, self.model, self.fixed = observations, observations.model, fixed
-        self.rules = Rules(self.model, fixed)
-        self.priors = Priors(priors, self.rules)
-        self.statistics = Statistics(self.model.layout, observations.groups, carried)
+        layout, frozen = self.model.layout, dict(fixed)
+        if layout.nodes and carried is None:
+            # What no row bears on is left out of the E-step, so no counts would keep its values.
+            informed = layout.ancestors({*self.model.variables} - {*observations.hidden})
+            frozen |= fixed_rows(
+                self.model, self.model.cpds.keys() - map(self.model.cpd_name, informed)
+            )
+        self.rules = Rules(self.model, frozen)
+        sharp = [name for name in self.model.sharp if DENSITY in frozen.get(name, ())]
+        statistics = self.statistics = Statistics(layout, observations.groups, carried, sharp)
         self.notes = list(observations.notes)
+        rough = statistics.known
+        if layout.nodes and not statistics.is_complete:
+            rough = layout.combined(self.starts.rough, statistics.carried)
+        self.priors = Priors(priors, self.rules, rough)
 
     @cached_property
     def starts(self) -> Starts:
@@ -83,8 +95,9 @@ class Learner:
     def first_objective(self, *, hard: bool = False) -> Objective:
         """Under the prior that can be chosen before any inference."""
         statistics = self.statistics
-        undecided = False if statistics.is_complete else self.starts.thin
-        pseudocounts = self.priors.choose(statistics.seen + statistics.carried, undecided)
+        undecided = None if statistics.is_complete else self.starts.thin
+        seen = statistics.layout.combined(statistics.seen, statistics.carried)
+        pseudocounts = self.priors.choose(seen, undecided)
         return Objective(statistics, self.rules, pseudocounts, hard)
 
     def run(
@@ -92,9 +105,14 @@ class Learner:
     ) -> Outcome:
         if self.statistics.is_complete:
             return self._count()
+        if settings.method == "gradient" and self.model.densities:
+            raise ModelError(
+                "method='gradient' learns only probabilities, and the CPD of "
+                f"{listing(self.model.densities)} has other numbers. Use the default, 'em'."
+            )
         objective = self.first_objective(hard=settings.method == "hard-em")
         climbs: list[Climb] = []
-        at_once = _MOST_PARAMETERS_AT_ONCE // self.model.layout.size
+        at_once = _MOST_PARAMETERS_AT_ONCE // max(1, self.model.layout.statistic_count)
         for span in spans(self._restarts(settings, validation), at_once):
             starts = self.begin(objective, self.starts.draw(*span, random))
             climbs += _climb(objective, starts, settings, validation)
@@ -109,7 +127,7 @@ class Learner:
         if (
             best.converged
             and validation is None
-            and (self.starts.thin & self.priors.automatic).any()
+            and ((self.starts.thin & self.priors.automatic).any() or self.priors.waits)
         ):
             # The hidden variables now have counts to choose a prior by. It is fixed from here on.
             objective = replace(objective, pseudocounts=self.priors.choose(best.end.counts))
@@ -119,17 +137,21 @@ class Learner:
         end, pseudocounts = best.end, objective.pseudocounts
         if objective.hard:
             end = end._replace(log_likelihood=self.statistics.expect(end.values[None])[0][0])
-        order = hidden.stable_order(
+        order, count_order = hidden.stable_order(
             self.model, self.observations.hidden, self._anchored(), end.values, end.counts
         )
-        best = replace(best, end=end._replace(values=end.values[order], counts=end.counts[order]))
+        best = replace(
+            best, end=end._replace(values=end.values[order], counts=end.counts[count_order])
+        )
         ranked = sorted(merits.tolist(), reverse=True)
-        return Outcome(METHOD_NAMES[settings.method], best, pseudocounts[order], ranked, agreeing)
+        method = METHOD_NAMES[settings.method] if self.statistics.has_blanks else "Newton's method"
+        return Outcome(method, best, pseudocounts[count_order], ranked, agreeing)
 
     def _count(self) -> Outcome:
         objective = self.first_objective()
-        counts = self.statistics.seen + self.statistics.carried
-        end = objective.at(self.rules.estimate(counts[None], objective.pseudocounts)).pick(0)
+        layout, counts = self.model.layout, self.statistics.known[None]
+        start = np.nan_to_num(self.model.known_values()) if layout.densities else np.empty(0)
+        end = objective.at(self.rules.update(start[None], counts, objective.pseudocounts)).pick(0)
         if end.height == -np.inf:
             raise self._impossible(end.values)
         height = float(end.height)
@@ -143,7 +165,9 @@ class Learner:
         stuck = points.height == -np.inf
         if not stuck.any():
             return points
-        points = objective.at(np.where(stuck[:, None], self.rules.normalise(starts + 1e-3), starts))
+        moved, size = starts.copy(), self.model.layout.size
+        moved[stuck, :size] = self.rules.normalise(starts[stuck, :size] + 1e-3)
+        points = objective.at(moved)
         if points.height.min() == -np.inf:
             raise self._impossible(points.values[points.height.argmin()])
         self.notes.append(
@@ -155,7 +179,7 @@ class Learner:
     def _restarts(self, settings: Settings, validation: Statistics | None) -> int:
         if settings.restarts is not None:
             return max(1, settings.restarts)
-        if not settings.tol or not self.starts.random.any():
+        if not settings.tol or not self.starts.has_noise:
             return 1
         one_at_a_time = settings.method == "gradient" or validation is not None
         cost = self.statistics.cost + (1e6 if one_at_a_time else 0)
@@ -168,8 +192,18 @@ class Learner:
         )
         return {*self.model.cpds, *self.model.constraints, *explicit}
 
+    def _first_impossible(
+        self, statistics: Statistics, values: Floats
+    ) -> tuple[CodedRows, int] | None:
+        model = self.model.with_values(values)
+        for _, rows, imposed in statistics.given:
+            impossible = log_weights(model, rows, imposed) == -np.inf
+            if (impossible := impossible & (rows.weights > 0 if rows.weights.size else True)).any():
+                return rows, int(impossible.argmax())
+        return None
+
     def _impossible_held_out(self, validation: Statistics, values: Floats) -> ImpossibleEvidence:
-        found = validation.first_impossible(values)
+        found = self._first_impossible(validation, values)
         assert found, "only a row can make the likelihood zero"
         return ImpossibleEvidence(
             f"The held-out {found[0].row_name(found[1])} is impossible under the fitted tables, so "
@@ -178,12 +212,15 @@ class Learner:
         )
 
     def _impossible(self, values: Floats) -> ImpossibleEvidence:
-        found = self.statistics.first_impossible(values)
-        assert found, "only a row can make the likelihood zero"
+        found = self._first_impossible(self.statistics, values)
+        if not found:
+            return ImpossibleEvidence("The starting values rule out the prior's imaginary rows.")
+        others = ", a deterministic CPD, a density's starting values" * bool(self.model.kinds)
         return impossible_row(
             self.model.with_values(values),
             *found,
-            advice="A structural zero or a fixed table rules it out: mend the row or the model.",
+            advice=f"A structural zero{others} or a fixed table rules it out: mend the row or the "
+            "model.",
         )
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -12,23 +13,23 @@ import numpy as np
 from sepset.core.arrays import Flags
 from sepset.core.errors import DataError, listing, suggestion
 from sepset.core.factor_graph import FactorGraph
-from sepset.core.states import BLANK, State, States, number_in
+from sepset.core.states import BLANK, NUMBERS, State, States, number_in
 from sepset.data import cells
 from sepset.data.coding import (
     CodedRows,
     Unknown,
-    encode,
+    find_headers,
     no_column_matches,
-    read_columns,
     read_weights,
 )
 from sepset.data.frames import Column, Frame, row_name
 from sepset.data.tables import Data, as_frame
+from sepset.inference.rows import coded_rows
+from sepset.learning.parameters.column_types import Typing
+from sepset.models.cpds.protocol import CPD, Cases
 from sepset.models.network import BayesianNetwork, require_network
 
 Interventions = str | Mapping[str, str] | None
-
-_MANY_NUMBERS = 30
 
 
 class Group(NamedTuple):
@@ -36,6 +37,7 @@ class Group(NamedTuple):
 
     graph: FactorGraph
     rows: CodedRows
+    imposed: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -48,12 +50,18 @@ class Observations:
 
     @property
     def hidden(self) -> tuple[str, ...]:
-        unseen = self.rows.blanks == len(self.rows)
-        return tuple(self.model.variables[number] for number in np.flatnonzero(unseen))
+        layout, rows = self.model.layout, self.rows
+        shown = {
+            *compress(layout.names, (rows.blanks < len(rows)).tolist()),
+            *compress(layout.owners, (rows.number_blanks < len(rows)).tolist()),
+        }
+        return tuple(name for name in self.model.variables if name not in shown)
 
     @property
     def blank_cells(self) -> int:
-        return int(self.rows.blanks[self.rows.column_of >= 0].sum())
+        rows, named = self.rows, slice(len(self.model.layout.names))
+        numbers = rows.number_blanks[[each is not None for each in rows.numbers]]
+        return int(rows.blanks[named][rows.column_of[named] >= 0].sum() + numbers.sum())
 
     def split(self, held_out: Flags) -> tuple[Observations, Observations]:
         """The other rows, and the flagged ones."""
@@ -65,8 +73,9 @@ class Observations:
                     rows.take(
                         np.flatnonzero(chosen if rows.origin is None else chosen[rows.origin])
                     ),
+                    imposed,
                 )
-                for graph, rows in self.groups
+                for graph, rows, imposed in self.groups
             ]
             return replace(self, rows=self.rows.take(np.flatnonzero(chosen)), groups=groups)
 
@@ -84,72 +93,128 @@ def observe(
     masked: Sequence[str] | None = None,
     growing: Sequence[str] = (),
     earlier_weight: float = 0.0,
+    discrete: Sequence[str] = (),
+    shaping: bool = True,
 ) -> Observations:
     """`growing` names variables that have states, but may gain more from these rows.
 
     `earlier_weight` is that of the rows from which they got their states. The columns of
-    `masked` variables, by default the model's own, are not read.
+    `masked` variables, by default the model's own, are not read. Every value of a `discrete`
+    variable is a state. With `shaping`, CPDs that need it take their shape from these rows.
     """
     require_network(model, "Fitting")
-    frame = as_frame(data, model.variables)
-    masked = model.masked if masked is None else masked
+    frame = as_frame(data, model.column_names)
+    masked = [
+        c for name in (model.masked if masked is None else masked) for c in model.columns_of(name)
+    ]
     row_weights = read_weights(frame, weights)
-    states = model.declared_states
+    states, kinds = model.declared_states, model.kinds
     settled = {name: states[name] for name in states.keys() - set(growing)}
     # Where NA is already a state, these rows cannot show it to be a blank.
     expected = settled | {n: states[n] for n in growing if cells.NOT_AVAILABLE & set(states[n])}
-    columns = read_columns(frame, dict.fromkeys(model.variables), expected, masked)
-    if frame.names and not columns:
-        raise no_column_matches(frame, model.variables)
+    headers = find_headers(frame, model.column_names, masked)
+    if frame.names and not headers:
+        raise no_column_matches(frame, model.column_names)
     notes: list[str] = []
     size = frame.height + earlier_weight, max(frame.height, row_weights.sum()) + earlier_weight
-    for name in model.variables:
-        if name not in settled:
-            group = model.same_states_as(name)
-            found = _states_from(
-                {n: columns[n] for n in group if n in columns},
-                states.get(name),
-                frame,
-                size,
-                notes,
-            )
-            if not found:
-                raise _no_states(name, frame, name in columns)
-            if len(found) == 1 and name not in states and name not in blank_state:
-                _refuse_one_label(model, [n for n in group if n in columns], columns, frame, found)
-            settled |= dict.fromkeys(group, found)
+    typing = Typing(model, frame, headers, row_weights, unknown, notes)
+    columns = typing.read(expected, discrete, blank_state, size)
+    settled |= typing.bins
+    for name in model.order:
+        if name in settled or name in typing.numeric or model.domain(name) == NUMBERS:
+            continue
+        group = model.same_states_as(name)
+        own = {n: columns[n] for n in group if n in columns}
+        found = (
+            _implied(model, name, kinds.get(model.cpd_name(name)), settled, own, frame)
+            if kinds
+            else None
+        )
+        if not found:
+            checked = name not in discrete
+            found = _states_from(own, states.get(name), frame, size if checked else None, notes)
+        if not found:
+            raise _no_states(name, frame, name in columns)
+        if len(found) == 1 and name not in states and name not in blank_state:
+            _refuse_one_label(model, list(own), columns, frame, found)
+        settled |= dict.fromkeys(group, found)
     for name in blank_state:
         if (
-            BLANK not in settled[name]
-            and name in columns
+            name in columns
+            and BLANK not in settled[name]
             and cells.count_blanks(columns[name], frame)
         ):
-            settled |= dict.fromkeys(model.same_states_as(name), States((*settled[name], BLANK)))
+            settled |= dict.fromkeys(model.same_states_as(name), settled[name].plus(BLANK))
     changed = {
         name: each
         for name, each in settled.items()
         if not (name in states and each.same(states[name]))
     }
-    model = model.with_states(changed) if changed else model
-    notes += _spelling_notes(model, frame, [*columns, *masked])
-    rows = encode(frame, columns, model.layout.states, row_weights, unknown)
-    return Observations(
-        model, rows, _groups(model, rows, _intervened(model, frame, interventions)), notes
+    new_kinds = typing.kinds(settled)
+    model = model.with_states(changed, new_kinds) if changed or new_kinds else model
+    notes += _spelling_notes(model, frame, [*headers, *masked])
+    rows = coded_rows(model, frame, columns, headers, unknown, row_weights)
+    intervened = _intervened(model, frame, interventions)
+    if shaping and (shapes := _shapes(model, rows, intervened)):
+        model, named = model.with_states({}, shapes), len(model.layout.names)
+        rows = model.layout.completed(
+            replace(rows, column_of=rows.column_of[:named], blanks=rows.blanks[:named])
+        )
+    return Observations(model, rows, _groups(model, rows, intervened), notes)
+
+
+def _implied(
+    model: BayesianNetwork,
+    name: str,
+    cpd: CPD | None,
+    settled: Mapping[str, States],
+    columns: Mapping[str, Column],
+    frame: Frame,
+) -> States | None:
+    """The states that follow from the parents', unless the data spells them in another way."""
+    found = cpd and cpd.implied_states([settled.get(each, NUMBERS) for each in model.parents(name)])
+    values = (
+        v for column in columns.values() for v in column.values if not cells.is_blank(v, frame)
     )
+    return found if found and None not in map(found.match, values) else None
+
+
+def _shapes(
+    model: BayesianNetwork, rows: CodedRows, intervened: Mapping[str, Flags]
+) -> dict[str, CPD]:
+    layout, shapes = model.layout, {}
+    for name, cpd in model.kinds.items():
+        if cpd.needs_shape:
+            weights = rows.weights if rows.weights.size else np.ones(len(rows))
+            users = model.ties.get(name, (name,))
+            states, numbers = [], []
+            for axis in zip(*((*model.parents(user), user) for user in users), strict=True):
+                if axis[0] in layout.numbers:
+                    states.append(
+                        np.concatenate([rows.column(layout.numbers[v]) for v in axis])[None]
+                    )
+                else:
+                    found = (rows.numbers[layout.columns[v]] for v in axis)
+                    numbers.append(
+                        np.concatenate([weights * np.nan if c is None else c for c in found])
+                    )
+            own = np.concatenate([weights * ~intervened.get(user, np.False_) for user in users])
+            shapes[name] = cpd.shaped(Cases(states, numbers, 1, len(own)), own)
+    return shapes
 
 
 def _states_from(
     columns: Mapping[str, Column],
     known: States | None,
     frame: Frame,
-    size: tuple[float, float],
+    size: tuple[float, float] | None,
     notes: list[str],
 ) -> States:
     """The states of variables that share them: as their columns declare, or in natural order."""
     found = [state for state in known or () if state != BLANK]
     declared = found != cells.in_natural_order(found)
     for name, column in columns.items():
-        own = cells.states_in(column, name, frame, *size)
+        own = cells.states_in(column, name, frame, size)
         found = _joined(found, own, name, frame) if found else own
         declared |= column.categorical
         if column.categorical:
@@ -158,10 +223,10 @@ def _states_from(
             notes.append(
                 f"{pair[0]!r} and {pair[1]!r} in the column {name!r} were taken as two states."
             )
-        if len(own) > _MANY_NUMBERS and all(isinstance(state, int) for state in own):
+        if size and len(own) > cells.MANY_NUMBERS and all(isinstance(state, int) for state in own):
             notes.append(
-                f"{name!r} has {len(own):,} numbers as unordered states. "
-                "If it is a measurement, bin it."
+                f"{name!r} has {len(own):,} numbers as unordered states. If it is a measurement, "
+                f"bin it or give it a type (--type {name}=continuous)."
             )
     found = found if declared else cells.in_natural_order(found)
     return States(dict.fromkeys([*found, BLANK] if BLANK in (known or ()) else found))
@@ -215,7 +280,7 @@ def _no_states(name: str, frame: Frame, has_column: bool) -> DataError:
 
 def _spelling_notes(model: BayesianNetwork, frame: Frame, named: Iterable[str]) -> list[str]:
     present = dict.fromkeys(named)
-    absent = [name for name in model.variables if name not in present]
+    absent = [name for name in model.column_names if name not in present]
     spare = (
         set(frame.names) - {frame.header(name, present) for name in present} if absent else set()
     )
@@ -256,7 +321,8 @@ def _intervened(
 
 
 def _flags(model: BayesianNetwork, frame: Frame, variable: str, name: str) -> Flags:
-    model.layout.number(variable, "in interventions=")
+    if variable not in model.layout.columns_of:
+        model.layout.number(variable, "in interventions=")
     [column] = frame.columns([frame.require(name, f"the interventions on {variable!r}")], {})
     answers = States((0, 1, "false", "true", "no", "yes"))
     found = [0 if cells.is_blank(value, frame) else answers.match(value) for value in column.values]
@@ -270,21 +336,23 @@ def _flags(model: BayesianNetwork, frame: Frame, variable: str, name: str) -> Fl
 def _groups(
     model: BayesianNetwork, rows: CodedRows, intervened: Mapping[str, Flags]
 ) -> list[Group]:
-    graph = model.layout.graph
+    layout = model.layout
     if not intervened:
-        return [Group(graph, rows)]
-    numbers = np.array([model.layout.numbers[name] for name in intervened])
+        return [Group(layout.graph, rows)]
     pattern = np.zeros(len(rows), np.int64)
-    for number, (name, flags) in zip(numbers, intervened.items(), strict=True):
-        column = rows.column_of[number]
-        unknown = flags & (rows.codes[column] == rows.blank) if column >= 0 else flags
-        if unknown.any():
+    for name, flags in intervened.items():
+        if name in layout.numbers:
+            blank = rows.column(layout.numbers[name]) < 0
+        else:
+            own = (rows.numbers[layout.columns[each]] for each in layout.columns_of[name])
+            blank = np.any([flags if each is None else np.isnan(each) for each in own], axis=0)
+        if (unknown := flags & blank).any():
             raise DataError(
                 f"{name!r} was set in {row_name(int(unknown.argmax()))}, but is blank there."
             )
         pattern = np.unique(2 * pattern + flags, return_inverse=True)[1]
     groups = []
     for members in np.split(np.argsort(pattern, kind="stable"), np.bincount(pattern).cumsum())[:-1]:
-        imposed = numbers[[flags[members[0]] for flags in intervened.values()]]
-        groups.append(Group(graph.without_tables_of(imposed), rows.take(members)))
+        imposed = tuple(name for name, flags in intervened.items() if flags[members[0]])
+        groups.append(Group(layout.graph_without(imposed), rows.take(members), imposed))
     return groups

@@ -8,7 +8,8 @@ import numpy as np
 
 from sepset.core.arrays import Floats
 from sepset.core.errors import counted, listing
-from sepset.core.states import Configuration, State, configurations, describe
+from sepset.core.states import NUMBERS, Configuration, State, configurations, describe
+from sepset.learning.parameters.column_types import describe_types
 from sepset.learning.parameters.hidden import collapsed_states
 from sepset.learning.parameters.learner import Learner, Outcome
 from sepset.models.network import BayesianNetwork
@@ -17,14 +18,14 @@ from sepset.models.training import Report
 
 def make_report(learner: Learner, outcome: Outcome) -> Report:
     model, observations, best = learner.model, learner.observations, outcome.best
-    names = np.array(model.cpd_names, object)
-    uninformed = [] if learner.statistics.is_complete else names[learner.starts.uninformed].tolist()
+    uninformed = learner.starts.untaught if observations.hidden and len(observations.rows) else []
     unsupported = _unsupported(learner, best.end.counts, uninformed)
     collapsed = {
         name: groups
         for name in (observations.hidden if len(observations.rows) else ())
         if model.cpd_name(name) not in uninformed
         and model.children(name)
+        and model.domain(name)
         and (groups := collapsed_states(model, name, best.end.values, best.end.counts))
     }
     notes = list(dict.fromkeys(learner.notes))
@@ -41,6 +42,17 @@ def make_report(learner: Learner, outcome: Outcome) -> Report:
             f"Nothing was learned about {listing(uninformed)}: no row shows it or any descendant."
         )
     notes += [_collapse_note(name, group) for name in collapsed for group in collapsed[name]]
+    layout, counts = model.layout, best.end.counts
+    for name in learner.rules.densities:
+        density = layout.densities[name].at(best.end.values[layout.value_places[name]])
+        statistics = counts[layout.statistic_places[name]]
+        notes += density.notes(statistics)
+        lacking = density.support(statistics) <= 0.5 * observations.rows.total_weight / (
+            len(observations.rows) or 1
+        )
+        if density.by_configuration and lacking.any() and name not in layout.families:
+            keys = configurations([each for each in density.family.domains[:-1] if each])
+            unsupported[name] = tuple(compress(keys, lacking.tolist()))
     if unsupported:
         notes.append(_unsupported_note(model, unsupported))
     return Report(
@@ -61,6 +73,7 @@ def make_report(learner: Learner, outcome: Outcome) -> Report:
         unsupported=unsupported,
         collapsed=collapsed,
         notes=tuple(notes),
+        types=describe_types(model),
     )
 
 
@@ -77,7 +90,7 @@ def _unsupported(
         1, rows.total_weight / (len(rows) or 1)
     )
     lacking |= np.repeat(
-        [name in uninformed for name in layout.families], np.diff(layout.first_row)
+        np.array([name in uninformed for name in layout.families], bool), np.diff(layout.first_row)
     )
     lacking &= layout.row_sums(rules.learned) > 1
     flags, bounds = lacking.tolist(), layout.first_row.tolist()
@@ -91,8 +104,12 @@ def _unsupported(
 def _unsupported_note(
     model: BayesianNetwork, unsupported: dict[str, tuple[Configuration, ...]]
 ) -> str:
+    def axes(name: str) -> tuple[str, ...]:
+        rows = model.layout.families.get(name) or model.family(name).by_discrete_parents(NUMBERS)
+        return rows.variables[:-1]
+
     examples = [
-        f"{name} given {describe(model.family(name).variables[:-1], row)}" if row else name
+        f"{name} given {describe(axes(name), row)}" if row else name
         for name in list(unsupported)[:4]
         for row in unsupported[name][: max(1, 4 // len(unsupported))]
     ]

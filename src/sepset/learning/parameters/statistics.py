@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from copy import copy
 from functools import cached_property
 
 import numpy as np
 
-from sepset.core.arrays import Flags, Floats, weighted_log
+from sepset.core.arrays import Flags, Floats
+from sepset.core.factor_graph import FactorGraph
 from sepset.data.coding import CodedRows
 from sepset.inference.exact import complete
 from sepset.inference.exact.batch import Batch
-from sepset.inference.exact.job import make_job
+from sepset.inference.exact.job import Job, make_job
+from sepset.inference.hybrid.mixed import MixedBatch
+from sepset.inference.hybrid.terms import Question, Terms, divided
 from sepset.learning.parameters.observations import Group
 from sepset.models.layout import Layout
 
@@ -20,85 +23,132 @@ _USUAL_PASSES = 30
 
 
 class Statistics:
-    """The counts that some rows give under any parameters, plus any `carried` from elsewhere."""
+    """The counts that some rows give under any parameters, plus any `carried` from elsewhere.
+
+    `sharp` CPDs may have a variance of zero.
+    """
 
     def __init__(
-        self, layout: Layout, groups: Sequence[Group], carried: Floats | None = None
+        self,
+        layout: Layout,
+        groups: Sequence[Group],
+        carried: Floats | None = None,
+        sharp: Collection[str] = (),
     ) -> None:
-        self.layout = layout
-        self.carried = np.zeros(layout.size) if carried is None else carried
-        self.seen = np.zeros(layout.size)
+        self.layout, self.given = layout, groups
+        self.weight = sum(group.rows.total_weight for group in groups)
+        self.carried = np.zeros(layout.statistic_count) if carried is None else carried
+        self.seen = np.zeros(layout.statistic_count)
         """The counts from rows that observe a table's whole family."""
         self.groups: list[Group] = []
         """The rows that need inference, with equal rows merged."""
-        self._complete: list[Group] = []
-        self._counted = np.zeros(layout.size)
-        for graph, rows in groups:
+        self._counted = np.zeros(layout.statistic_count)
+        self._ruled_out = False
+        """Whether a complete row contradicts a constant."""
+        self._terms: list[Terms] = []
+        """Rows with densities that need a pass for every vector of values."""
+        self.has_blanks = False
+        for graph, rows, imposed in groups:
             rows = _without_empty_rows(rows)
-            seen = complete.count(graph, rows, layout.size)
-            self.seen += seen
-            if graph.touching(rows.blanks > 0).any():
+            if layout.nodes:
+                for terms in divided(layout, rows, Question(imposed=imposed, sharp=sharp)):
+                    self._add_mixed(terms)
+            elif graph.touching(rows.blanks > 0).any():
+                self._count(graph, rows, settled=False)
                 self.groups.append(Group(graph, rows.merged()))
+                self.has_blanks = True
             else:
-                self._complete.append(Group(graph, rows))
-                self._counted += seen
+                self._count(graph, rows, settled=True)
+
+    def _count(self, graph: FactorGraph, rows: CodedRows, *, settled: bool) -> None:
+        size, seen = self.layout.size, complete.count(graph, rows, self.layout.entry_count)
+        self.seen[:size] += seen[:size]
+        if settled:
+            self._counted[:size] += seen[:size]
+            self._ruled_out |= bool(seen[size:][self.layout.constants == 0].any())
+
+    def _add_mixed(self, terms: Terms) -> None:
+        batch = MixedBatch(terms, self._job(maximise=False))
+        self._count(batch.graph, terms.rows, settled=batch.is_settled)
+        settled = batch.settled_counts()
+        self.seen, self._counted = (
+            self.layout.combined(each, settled) for each in (self.seen, self._counted)
+        )
+        self.has_blanks |= batch.has_blanks
+        self._terms += [] if batch.is_settled else [terms]
 
     @property
     def is_complete(self) -> bool:
-        return not self.groups
+        """Whether counting is enough."""
+        return not self.groups and not self._terms
 
     @cached_property
     def _soft(self) -> list[Batch]:
-        return self._batches(maximise=False)
+        return [
+            Batch(graph, rows, self._job(False), _USUAL_PASSES) for graph, rows, _ in self.groups
+        ]
 
     @cached_property
     def _hard(self) -> list[Batch]:
-        return self._batches(maximise=True)
+        return [
+            Batch(graph, rows, self._job(True), _USUAL_PASSES) for graph, rows, _ in self.groups
+        ]
 
-    def _batches(self, *, maximise: bool) -> list[Batch]:
-        job = make_job(
+    @cached_property
+    def _mixed(self) -> list[list[MixedBatch]]:
+        """Soft, and then hard."""
+        return [
+            [MixedBatch(t, self._job(hard), _USUAL_PASSES) for t in self._terms]
+            for hard in (False, True)
+        ]
+
+    def _job(self, maximise: bool) -> Job:
+        return make_job(
             self.layout.graph,
             maximised=None if maximise else (),
             choose=maximise,
             counted_from=0,
             tiny_values_matter=False,
         )
-        return [Batch(graph, rows, job, _USUAL_PASSES) for graph, rows in self.groups]
 
     @property
     def cost(self) -> float:
         """Roughly, the nanoseconds that one pass takes."""
-        return sum(batch.cost * len(batch.rows) for batch in self._soft) + 30 * self.layout.size
+        batches: list[Batch | MixedBatch] = [*self._soft, *self._mixed[0]]
+        fixed = 30 * self.layout.size + 2e5 * len(self.layout.densities)
+        return sum(batch.cost * len(batch.rows) for batch in batches) + fixed
+
+    @cached_property
+    def known(self) -> Floats:
+        """The counts that no values change."""
+        return self.layout.combined(self._counted, self.carried)
 
     def expect(self, values: Floats, *, hard: bool = False) -> tuple[Floats, Floats]:
         """For each row of `values`: the log-likelihood, and the expected counts.
 
         With `hard`, they are those of the most probable completion of each row.
         """
-        known = self._counted + self.carried
-        log_likelihood, counts = weighted_log(known, values), np.tile(known, (len(values), 1))
-        parameters = self.layout.parameters(values) if self.groups else None
+        layout, counts = self.layout, np.tile(self.known, (len(values), 1))
+        log_likelihood = layout.score(self.known, values) - (np.inf if self._ruled_out else 0)
+        if self.is_complete:
+            return log_likelihood, counts
+        parameters = layout.parameters(values)
         for batch in self._hard if hard else self._soft:
-            assert parameters
             more_likelihood, more_counts = batch.expected_counts(parameters)
             log_likelihood += more_likelihood
-            counts += more_counts
+            counts += more_counts[:, : layout.size]
+        densities = list(map(layout.densities_at, values)) if self._terms else []
+        for mixed in self._mixed[hard]:
+            more_likelihood, more_counts = mixed.expect(parameters, densities)
+            log_likelihood += more_likelihood
+            counts = np.array(list(map(layout.combined, more_counts, counts)))
         return log_likelihood, counts
-
-    def first_impossible(self, values: Floats) -> tuple[CodedRows, int] | None:
-        parameters = self.layout.parameters(values)
-        job = make_job(self.layout.graph, tiny_values_matter=False)
-        for graph, rows in (*self._complete, *self.groups):
-            for piece, log_z, _ in Batch(graph, rows, job).results(parameters):
-                if log_z.min() == -np.inf:
-                    return rows, piece.start + int(log_z.argmin())
-        return None
 
     def resampled(self, pseudocounts: Floats, random: np.random.Generator) -> Statistics:
         """The same rows, and the prior's imaginary ones, each under a random Gamma weight."""
         other = copy(self)
         other.carried = random.gamma(self._counted + self.carried + pseudocounts)
-        other._complete = []
+        vars(other).pop("known", None)
         other._counted = np.zeros(self.layout.size)
         other._soft = [
             batch.reweighted(
@@ -114,7 +164,11 @@ class Statistics:
 def _without_empty_rows(rows: CodedRows) -> CodedRows:
     """Rows of weight zero add nothing. Nor do blank rows, which alone should not call for EM."""
     keep: Flags | None = rows.weights > 0 if rows.weights.size and not rows.weights.all() else None
-    if 0 < rows.blanks.min() == rows.blanks.max() and rows.column_of.min() >= 0:
+    if (
+        not rows.numbers
+        and 0 < rows.blanks.min() == rows.blanks.max()
+        and rows.column_of.min() >= 0
+    ):
         blank = rows.codes[0] == rows.blank
         if all((column[blank] == rows.blank).all() for column in rows.codes):
             keep = ~blank if keep is None else keep & ~blank

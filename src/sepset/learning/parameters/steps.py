@@ -16,8 +16,8 @@ from sepset.learning.parameters.fit import prepare
 from sepset.learning.parameters.observations import Interventions, Observations, observe
 from sepset.learning.parameters.priors import Prior
 from sepset.learning.parameters.rules import Fixed
+from sepset.models.family import state_columns
 from sepset.models.network import BayesianNetwork
-from sepset.models.table import state_columns
 
 if TYPE_CHECKING:
     import polars as pl
@@ -37,17 +37,17 @@ class Step:
     def posterior(self, variable: str) -> pl.DataFrame:
         """The E-step: the variable's distribution in each row of the data."""
         model = self.before
-        number, states = model.layout.number(variable), model.states(variable)
-        table = np.empty((len(states), len(self._observations.rows)))
-        for graph, rows in self._observations.groups:
-            for piece, [posterior] in posteriors_of(model, rows, [number], graph):
-                table[:, piece if rows.origin is None else rows.origin[piece]] = posterior
+        model.layout.number(variable)
+        table = np.empty((len(states := model.states(variable)), len(self._observations.rows)))
+        for _, rows, imposed in self._observations.groups:
+            places = slice(None) if rows.origin is None else rows.origin
+            table[:, places] = posteriors_of(model, rows, [variable], imposed)[variable]
         return polars_frame(state_columns(variable, states, table))
 
     def counts(self, name: str) -> pl.DataFrame:
         """One table's expected counts, which the M-step adds the prior to and normalises."""
         name = self.before.cpd_name(name)
-        return self.before.family(name).frame(self._counts[self.before.layout.places[name]])
+        return self.before.layout.frame(name, self._counts)
 
     def __repr__(self) -> str:
         return f"EM step {self.number}, from a log-likelihood of {self.log_likelihood:,.6f}"

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from sepset.core import options
-from sepset.core.arrays import Floats, weighted_log
+from sepset.core.arrays import Floats
 from sepset.core.errors import DataError
 from sepset.core.states import BLANK
 from sepset.data.coding import Unknown
@@ -37,7 +37,7 @@ def update(
     new rows have them. `unknown="blank"` treats a new value as missing, instead of adding a state.
     """
     require_network(model, "Fitting")
-    before, frame = model.training, as_frame(data, model.variables)
+    before, frame = model.training, as_frame(data, model.column_names)
     kept = 1 - options.amount(forget, "forget", 1)
     if weights is None and before.weights and frame.header(before.weights):
         weights = before.weights
@@ -64,28 +64,40 @@ def update(
                 f"These rows add the state {BLANK!r}, which the pseudocounts of {name!r} lack. "
                 "Fit again with that state declared."
             )
-    carried = kept * _widened(before.counts, model, wider)
+    for name, cpd in model.kinds.items():
+        if not cpd.family.same(wider.family(name)):
+            raise DataError(
+                f"These rows add the state {BLANK!r}, which {cpd.title} lacks. Fit again with that "
+                "state declared."
+            )
+    layout = wider.layout
+    carried = layout.scaled(_widened(before.counts, model, wider), kept)
     learner = Learner(observations, before.priors, before.fixed, carried)
     outcome = learner.run(Settings("em", max_iter, tol, 1), options.generator(0))
     end, earlier = outcome.best.end, before.report
     report = make_report(learner, outcome)
     # What the old rows' blanks added to the likelihood, beyond their expected counts.
-    entropy = earlier.log_likelihood - float(
-        weighted_log(before.counts, model.parameters.values[0])
+    entropy = (
+        earlier.log_likelihood
+        - model.layout.score(before.counts, model.known_values()[None]).item()
     )
     exact = earlier.method == "counting"
     note = "The earlier rows kept their expected counts, so the log-likelihood is a lower bound."
+    if not all(density.closed_form for density in layout.densities.values()):
+        note = "The earlier rows count as a quadratic, so this is only near one fit on all rows."
     report = replace(
         report,
         rows=earlier.rows + report.rows,
         weight=kept * earlier.weight + report.weight,
         blank_cells=earlier.blank_cells + report.blank_cells,
         hidden=tuple(name for name in earlier.hidden if name in observations.hidden),
-        method=report.method if exact else "EM",
+        method=report.method if exact else "EM" if report.method == "counting" else report.method,
         log_likelihood=report.log_likelihood + (0 if exact else kept * entropy),
         notes=report.notes if exact else (*report.notes, note),
     )
-    seen = kept * _widened(before.seen, model, wider) + learner.statistics.seen
+    seen = layout.combined(
+        layout.scaled(_widened(before.seen, model, wider), kept), learner.statistics.seen
+    )
     training = replace(before, counts=end.counts, seen=seen, report=report, statistics=None)
     return wider.with_values(end.values, training)
 
@@ -94,7 +106,8 @@ def _widened(counts: Floats, old: BayesianNetwork, new: BayesianNetwork) -> Floa
     """Counts laid out for a model in which some variables have more states."""
     if new is old:
         return counts
-    wide = np.zeros(new.layout.size)
+    wide = np.zeros(new.layout.statistic_count)
+    wide[new.layout.size :] = counts[old.layout.size :]
     for name, family in new.layout.families.items():
         before = old.layout.families[name]
         places = [
