@@ -41,7 +41,17 @@ class FactorGraph:
     question does not need.
     """
 
-    def __init__(self, cards: Ints, start: Ints, variable: Ints, offset: Ints, child: Ints) -> None:
+    def __init__(
+        self,
+        cards: Ints,
+        start: Ints,
+        variable: Ints,
+        offset: Ints,
+        child: Ints,
+        hint: Ints | None = None,
+    ) -> None:
+        self.hint = hint
+        """An elimination order that is worth a try."""
         stride, size = np.empty_like(variable), np.ones_like(offset)
         factors = np.flatnonzero(start[1:] > start[:-1])
         members = start[1:][factors] - 1
@@ -60,10 +70,11 @@ class FactorGraph:
         scopes: Sequence[Sequence[int]],
         offsets: Iterable[int],
         children: Iterable[int] | None = None,
+        hint: Ints | None = None,
     ) -> FactorGraph:
         start, variable = starts_of(ints(map(len, scopes))), ints(chain.from_iterable(scopes))
         child = np.full(len(scopes), NO_CHILD) if children is None else ints(children)
-        return cls(ints(cards), start, variable, ints(offsets), child)
+        return cls(ints(cards), start, variable, ints(offsets), child, hint)
 
     @cached_property
     def cards(self) -> tuple[int, ...]:
@@ -90,7 +101,9 @@ class FactorGraph:
         cards, start, variable, _, offset, _, child = self.arrays
         lengths = np.diff(start)
         members = variable[kept.repeat(lengths)]
-        return FactorGraph(cards, starts_of(lengths[kept]), members, offset[kept], child[kept])
+        return FactorGraph(
+            cards, starts_of(lengths[kept]), members, offset[kept], child[kept], self.hint
+        )
 
     def ancestral(self, variables: Flags) -> FactorGraph:
         """Without the factors that sum to one whatever is known about the flagged variables."""
@@ -115,6 +128,7 @@ class FactorGraph:
             np.concatenate([own.variable, ints(chain.from_iterable(scopes))]),
             np.concatenate([own.offset, ints(offsets)]),
             np.concatenate([own.child, np.full(len(scopes), NO_CHILD)]),
+            self.hint,
         )
 
     def touching(self, variables: Flags) -> Flags:

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
 import numpy as np
 
@@ -43,6 +42,8 @@ class CodedRows:
     """Each row's place in the user's table, if that is not its place here."""
     numbers: Sequence[Floats | None] = ()
     """Each of the model's numbers, with NaN for a blank, or None if it has no column."""
+    number_blanks: Ints = field(default_factory=lambda: ints(()))
+    """How many rows lack each number."""
 
     def __len__(self) -> int:
         return int(self.codes.shape[1])
@@ -54,11 +55,6 @@ class CodedRows:
     @property
     def total_weight(self) -> float:
         return float(self.weights.sum()) if self.weights.size else float(len(self))
-
-    @cached_property
-    def number_blanks(self) -> Ints:
-        """How many rows lack each number."""
-        return ints(len(self) if each is None else _count_nans(each) for each in self.numbers)
 
     def column(self, variable: int) -> Array:
         """A variable's states, with -1 for a blank."""
@@ -98,7 +94,16 @@ class CodedRows:
         weights = self.weights[rows] if self.weights.size else self.weights
         origin = rows if self.origin is None else self.origin[rows]
         numbers = [None if each is None else each.take(rows) for each in self.numbers]
-        return CodedRows(codes, self.column_of, blanks[self.column_of], weights, origin, numbers)
+        taken = CodedRows(codes, self.column_of, blanks[self.column_of], weights, origin)
+        return taken.with_numbers(numbers, self.number_blanks == 0) if numbers else taken
+
+    def with_numbers(self, numbers: Sequence[Floats | None], whole: Iterable[Any]) -> CodedRows:
+        """`whole` says of each whether it is known to have no blank."""
+        blanks = ints(
+            len(self) if column is None else 0 if known else int(np.isnan(column).sum())
+            for column, known in zip(numbers, whole, strict=False)
+        )
+        return replace(self, numbers=numbers, number_blanks=blanks)
 
     def merged(self) -> CodedRows:
         """Equal rows as one weighted row, if that makes far fewer of them."""
@@ -110,10 +115,6 @@ class CodedRows:
         hashes = np.empty(kernels.BLOCK + most, np.uint64)
         count = kernels.merge_rows(self.codes, self.weights, hashes, slots, first, totals)
         return self if count <= 0 else replace(self.take(first[:count]), weights=totals[:count])
-
-
-def _count_nans(numbers: Floats) -> int:
-    return 0 if kernels.all_finite(numbers) else int(np.count_nonzero(np.isnan(numbers)))
 
 
 def find_headers(

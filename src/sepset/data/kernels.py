@@ -4,6 +4,7 @@ import numpy as np
 
 from sepset.core.arrays import Array, Floats, Ints
 from sepset.core.compiler import kernel
+from sepset.core.pointers import floats_at
 
 BLOCK = 4096
 
@@ -71,8 +72,9 @@ def merge_rows(
 
 
 @kernel
-def all_finite(numbers: Floats) -> bool:
-    total = 0.0
-    for i in range(numbers.size):
-        total += numbers[i] * 0.0
-    return total == 0
+def are_finite(addresses: Ints, length: int, found: Array) -> None:
+    for column in range(addresses.size):
+        numbers, total = floats_at(addresses[column]), 0.0
+        for i in range(length):
+            total += numbers[i] * 0.0
+        found[column] = total == 0

@@ -7,9 +7,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sepset.core.arrays import Array, Floats
+from sepset.core.arrays import Array, Floats, read_only
 from sepset.core.bins import Intervals
 from sepset.core.errors import DataError
+from sepset.core.machine import run_in_parallel, spans
+from sepset.core.pointers import addresses_of
 from sepset.core.states import NUMBERS, number_in
 from sepset.data import cells, kernels
 from sepset.data.frames import Column, Frame, row_name
@@ -32,9 +34,13 @@ def plainly_measured(frame: Frame, headers: Sequence[str]) -> list[str]:
         else:
             values = frame.part(header, head).columns([header], {header: NUMBERS})[0].values
             values = [number_in(each) if each else 0 for each in values]
-        fractions = {each for each in values if each is None or each % 1 > 0}
-        if None not in fractions and len(fractions) > cells.MOST_FRACTIONS:
-            found.append(header)
+        fractions = set()
+        for value in () if None in values else values:
+            if value % 1 > 0:
+                fractions.add(value)
+            if len(fractions) > cells.MOST_FRACTIONS:
+                found.append(header)
+                break
     return found
 
 
@@ -59,10 +65,26 @@ def identifiers(frame: Frame, headers: Sequence[str]) -> list[str]:
 
 def read_numbers(frame: Frame, header: str, unknown: str = "error") -> Floats:
     """With NaN for a blank. Whatever else is not a number is an error, unless it is to be blank."""
-    numbers = np.ascontiguousarray(frame.numbers(header)).view()
-    numbers.flags.writeable = False
-    if kernels.all_finite(numbers):
-        return numbers
+    return read_all_numbers(frame, [header], unknown)[0][0]
+
+
+def read_all_numbers(
+    frame: Frame, headers: Sequence[str], unknown: str
+) -> list[tuple[Floats, bool]]:
+    """`read_numbers` for each column, and whether it was plainly all numbers."""
+    columns = [read_only(np.ascontiguousarray(frame.numbers(header)).view()) for header in headers]
+    addresses, whole = addresses_of(columns), np.empty(len(columns), bool)
+    run_in_parallel(
+        lambda span: kernels.are_finite(addresses[slice(*span)], frame.height, whole[slice(*span)]),
+        spans(len(columns), (1 << 22) // max(1, frame.height)),
+    )
+    return [
+        (column if plain else _mended(frame, header, column, unknown), plain)
+        for header, column, plain in zip(headers, columns, whole.tolist(), strict=True)
+    ]
+
+
+def _mended(frame: Frame, header: str, numbers: Floats, unknown: str) -> Floats:
     odd = np.flatnonzero(
         np.isinf(numbers) if frame.typed_as_numbers([header]) else ~np.isfinite(numbers)
     )

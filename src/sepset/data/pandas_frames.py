@@ -22,11 +22,14 @@ class PandasFrame(Frame):
         self._levels = [n for n in native.index.names if n is not None and n not in columns]
         super().__init__(native, columns + self._levels, len(native))
         self._keys = dict(zip(self.names, columns + self._levels, strict=True))
+        self._taken: dict[str, Any] = {}
 
     def _series(self, name: str) -> Any:
         if (key := self._keys[name]) in self._levels:
             return pd.Series(self.native.index.get_level_values(key))
-        return self.native[key]
+        if name not in self._taken:  # pandas is slow to hand a column over.
+            self._taken[name] = self.native[key]
+        return self._taken[name]
 
     def columns(self, names: Sequence[str], expected: Mapping[str, States]) -> list[Column]:
         return [_column(name, self._series(name)) for name in names]
@@ -48,11 +51,8 @@ class PandasFrame(Frame):
 
     @cached_property
     def _kinds(self) -> dict[str, str]:
-        return (
-            dict(zip(self._keys, (each.kind for each in self.native.dtypes.tolist()), strict=False))
-            if len(self._keys) == len(self.native.columns) + len(self._levels)
-            else {}
-        )
+        kinds = (each.kind for each in self.native.dtypes.tolist())
+        return dict(zip(map(str, self.native.columns.tolist()), kinds, strict=True))
 
     def build(self, columns: Mapping[str, Labels | Floats]) -> Any:
         arrays = {

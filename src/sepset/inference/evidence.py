@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import repeat
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -151,7 +152,9 @@ def situation(
     }
     certain = [(name, states[name]) for name in states if name not in uncertain]
     problem = _discrete(model, certain, imposed, method, parameters)
-    nothing = CodedRows(np.empty((0, 1), np.uint8), ints(()), ints(()), UNWEIGHTED, None, columns)
+    nothing = CodedRows(np.empty((0, 1), np.uint8), ints(()), ints(()), UNWEIGHTED).with_numbers(
+        columns, repeat(True)
+    )
     known = {
         number: problem.states[number : number + 1]
         for number in np.flatnonzero(problem.states >= 0).tolist()

@@ -24,7 +24,7 @@ from sepset.data.coding import (
     read_columns,
 )
 from sepset.data.frames import Column, Fill, Frame, Labels, polars_frame, row_name
-from sepset.data.measurements import binned, read_numbers
+from sepset.data.measurements import binned, read_all_numbers
 from sepset.data.tables import Data, as_frame
 from sepset.inference.assignments import Over, choosing_job, chosen_numbers, k_best
 from sepset.inference.exact.batch import Batch
@@ -212,9 +212,12 @@ def coded_rows(
         return rows
     assert isinstance(model, BayesianNetwork)
     layout = model.layout
-    numbers = [
-        read_numbers(frame, headers[n], unknown) if n in headers else None for n in layout.columns
-    ]
+    present = [name for name in layout.columns if name in headers]
+    found = dict(
+        zip(present, read_all_numbers(frame, [headers[n] for n in present], unknown), strict=True)
+    )
+    numbers = [found[name][0] if name in found else None for name in layout.columns]
+    whole = [name in found and found[name][1] for name in layout.columns]
     for node in (each for each in layout.nodes if each.outputs):
         column = numbers[node.numbers[-1]]
         refused = None if column is None else layout.densities[node.cpd].refuses(column)
@@ -226,7 +229,8 @@ def coded_rows(
                     f"CPD takes only {refused[1]}."
                 )
             numbers[node.numbers[-1]] = np.where(refused[0], np.nan, column)
-    return layout.completed(replace(rows, numbers=numbers))
+            whole[node.numbers[-1]] = False
+    return layout.completed(rows.with_numbers(numbers, whole))
 
 
 def _coded(

@@ -109,8 +109,9 @@ class Layout(Numbering):
     def combined(self, first: Floats, second: Floats) -> Floats:
         """The counts of two sets of rows together."""
         total = first + second
-        for name, place in self.statistic_places.items():
-            if first[place].any() and second[place].any():
+        overlap = self.densities and first[self.size :].any() and second[self.size :].any()
+        for name, place in self.statistic_places.items() if overlap else ():
+            if np.count_nonzero(first[place]) and np.count_nonzero(second[place]):
                 total[place] = self.densities[name].combine(first[place], second[place])
         return total
 
@@ -124,7 +125,7 @@ class Layout(Numbering):
         """The log-likelihood of what is behind the counts, for each row of `values`."""
         total = weighted_log(counts[: self.size], values[:, : self.size])
         for name in self.densities:
-            if (statistics := counts[self.statistic_places[name]]).any():
+            if np.count_nonzero(statistics := counts[self.statistic_places[name]]):
                 own = values[:, self.value_places[name]]
                 total += [self.densities[name].at(each).score(statistics) for each in own]
         return total

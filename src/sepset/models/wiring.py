@@ -47,6 +47,8 @@ class Wiring:
         self._children: list[int] = []
         self._constants: dict[tuple[tuple[int, ...], bytes], int] = {}
         self._size = size
+        self._turns: list[float] = [number + 0.5 for number in range(len(cards))]
+        self._hinted = False
 
     def turn_to(
         self, variable: str, cpd: str, place: int, width: int, numbers: Sequence[int], outputs: int
@@ -55,10 +57,12 @@ class Wiring:
         self._variable, self._cpd, self._place, self._width = variable, cpd, place, width
         self._numbers, self._outputs = numbers, outputs
 
-    def helpers(self, cards: Iterable[int]) -> range:
-        """New variables that no user sees."""
+    def helpers(self, cards: Iterable[int], before: Sequence[int] = ()) -> range:
+        """New variables that no user sees, each perhaps best eliminated just `before` another."""
         first = len(self.cards)
         self.cards += cards
+        self._turns += before or range(first, len(self.cards))
+        self._hinted |= bool(before)
         return range(first, len(self.cards))
 
     def derive(
@@ -101,5 +105,6 @@ class Wiring:
         """The graph, and the constants that follow the rows in its parameter vector."""
         if not self.scopes:  # Engines need something to work on.
             self.constant([self.helpers([1])], np.ones(1))
-        graph = FactorGraph.of(self.cards, self.scopes, self._offsets, self._children)
+        hint = np.argsort(self._turns, kind="stable") if self._hinted else None
+        graph = FactorGraph.of(self.cards, self.scopes, self._offsets, self._children, hint)
         return graph, np.frombuffer(b"".join(entries for _, entries in self._constants))

@@ -80,6 +80,9 @@ def best_order(
     uses: int = 1,
 ) -> Order:
     """Try orders until the search has cost a small share of what running the best one would."""
+    if skeleton.graph.hint is not None:
+        hinted = following(skeleton, skeleton.graph.hint)
+        incumbent = incumbent if incumbent and incumbent.entries <= hinted.entries else hinted
     if np.count_nonzero(skeleton.free) > 4 * _SAMPLE:
         # A part is no harder than the whole, and shows far sooner that there is no hope.
         near = _breadth_first(skeleton, _SAMPLE) <= _SAMPLE

@@ -21,7 +21,7 @@ from sepset.models.cpds.protocol import Density
 
 Densities = Mapping[str, Density]
 
-_CELLS_IN_A_PIECE, _LONGEST_TASK, _SHORTEST_TASK = 1 << 17, 3e7, 1e6
+_CELLS_IN_A_PIECE, _LONGEST_TASK = 1 << 17, 5e7
 _UNWEIGHTED = np.empty((0, 0))
 
 
@@ -71,14 +71,29 @@ class MixedBatch:
         """Whether the rows' statistics are the same under any values."""
         return not (self._open or self.has_blanks)
 
+    @cached_property
+    def _row_cost(self) -> float:
+        return self._batch.cost + self.terms.cost + 8 * self._entries + 1
+
+    @cached_property
+    def _piece_cost(self) -> float:
+        """What the interpreter spends on a piece, however few its rows."""
+        return 2e5 + sum(2e4 + 3e3 * len(node.numbers) for node, _ in self.terms.direct)
+
     @property
     def cost(self) -> float:
-        return self._batch.cost + self.terms.cost + 8 * self._entries + 4e5 / len(self.rows)
+        return self._row_cost + 2 * self._piece_cost / len(self.rows)
+
+    @property
+    def _suits_threads(self) -> bool:
+        """Over short tasks they would only queue for the interpreter."""
+        return self._row_cost * len(self.rows) > 3 * self._piece_cost + 4e5
 
     def _pieces(self) -> list[tuple[int, int]]:
-        cost = self._batch.cost + self.terms.cost + 8 * self._entries + 1
-        rows = max(len(self.rows) / 4, _SHORTEST_TASK / cost)
-        rows = min(rows, _CELLS_IN_A_PIECE / (2 + self._entries), _LONGEST_TASK / cost)
+        cached = max(_CELLS_IN_A_PIECE / (1 + self._entries), 8 * self._piece_cost / self._row_cost)
+        rows = min(
+            len(self.rows) / (1 + self._suits_threads) + 1, cached, _LONGEST_TASK / self._row_cost
+        )
         return spans(len(self.rows), int(rows), LANES if rows > 4 * LANES else 1)
 
     def _solve(
@@ -122,7 +137,11 @@ class MixedBatch:
 
     def _add(self, counts: Floats, name: str, statistics: Floats) -> None:
         own = counts[self._layout.statistic_places[name]]
-        own[:] = self._layout.densities[name].combine(own, statistics) if own.any() else statistics
+        own[:] = (
+            self._layout.densities[name].combine(own, statistics)
+            if np.count_nonzero(own)
+            else statistics
+        )
 
     def settled_counts(self) -> Floats:
         """The statistics of the densities whose whole families every row observes."""
@@ -135,7 +154,7 @@ class MixedBatch:
             ]
 
         counts, terms = np.zeros(layout.statistic_count), self._settled
-        groups = [terms[slice(*span)] for span in spans(len(terms), (1 << 19) // len(self.rows))]
+        groups = [terms[slice(*span)] for span in spans(len(terms), (1 << 21) // len(self.rows))]
         tasks = [(group, span) for group in groups for span in spans(len(self.rows), 1 << 19)]
         for (group, _), found in zip(tasks, in_parallel(run, tasks), strict=True):
             for term, statistics in zip(group, found, strict=True):
@@ -169,12 +188,7 @@ class MixedBatch:
         log_likelihood = weighted_log(fixed, parameters.values)
         counts = np.zeros((len(densities), layout.statistic_count))
         tasks = [(vector, span) for vector in range(len(densities)) for span in self._pieces()]
-        # Threads would only queue for the interpreter over short tasks.
-        results = (
-            in_parallel(run, tasks)
-            if self.cost * len(self.rows) > 2 * _SHORTEST_TASK
-            else map(run, tasks)
-        )
+        results = in_parallel(run, tasks) if self._suits_threads else map(run, tasks)
         for (vector, _), (log_z, more) in zip(tasks, results, strict=True):
             log_likelihood[vector] += log_z
             counts[vector] = layout.combined(counts[vector], more)

@@ -191,9 +191,11 @@ class Terms:
     @cached_property
     def cost(self) -> float:
         """Roughly, the nanoseconds for one row."""
-        direct = sum(
-            self.scopes[scope] * (3 + len(node.numbers) ** 2 / 4) for node, scope in self.direct
-        )
+        direct = 0.0
+        for node, scope in self.direct:
+            density, width = self.layout.densities[node.cpd], len(node.numbers)
+            each = width / 2 + width**2 / 14 * (not density.diagonal) if density.linear else 40
+            direct += self.scopes[scope] * each * (1 if len(scope) == len(node.states) else 3)
         return direct + sum(self.scopes[each.scope] * each.cost for each in self.systems)
 
     def division(self) -> Flags | None:
@@ -271,16 +273,13 @@ class Terms:
             tables[system.scope] = logs
         for term in direct:
             cases, shown = self.cases(term, start, stop)
+            if term.scope not in tables:
+                tables[term.scope] = np.zeros((cases.options, cases.rows))
+            density = densities[term.node.cpd]
             if shown is None:
-                logs = densities[term.node.cpd].log_density(cases)
-            else:
-                logs = np.zeros((cases.options, cases.rows))
-                if shown.any():
-                    logs[:, shown] = densities[term.node.cpd].log_density(cases.only(shown))
-            if term.scope in tables:
-                tables[term.scope] += logs
-            else:
-                tables[term.scope] = logs
+                density.add_log_density(cases, tables[term.scope])
+            elif shown.any():
+                tables[term.scope][:, shown] += density.log_density(cases.only(shown))
         return tables, shortfalls
 
 

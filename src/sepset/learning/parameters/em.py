@@ -35,11 +35,11 @@ class Objective:
     pseudocounts: Floats
     hard: bool = False
 
-    def at(self, values: Floats) -> Points:
-        """The E-step and the M-step, for each row of `values`."""
+    def at(self, values: Floats, *, last: bool = False) -> Points:
+        """The E-step and, unless this is the `last`, the M-step, for each row of `values`."""
         log_likelihood, counts = self.statistics.expect(values, hard=self.hard)
         height = log_likelihood + self.rules.log_prior(values, self.pseudocounts)
-        updated = self.rules.update(values, counts, self.pseudocounts)
+        updated = values if last else self.rules.update(values, counts, self.pseudocounts)
         return Points(values, height, log_likelihood, counts, updated)
 
     def after(self, points: Points) -> Points:

@@ -73,7 +73,7 @@ class Learner:
     ) -> None:
         self.observations, self.model, self.fixed = observations, observations.model, fixed
         layout, frozen = self.model.layout, dict(fixed)
-        if layout.nodes and carried is None:
+        if layout.nodes and carried is None and observations.hidden:
             # What no row bears on is left out of the E-step, so no counts would keep its values.
             informed = layout.ancestors({*self.model.variables} - {*observations.hidden})
             frozen |= fixed_rows(
@@ -84,7 +84,11 @@ class Learner:
         statistics = self.statistics = Statistics(layout, observations.groups, carried, sharp)
         self.notes = list(observations.notes)
         rough = statistics.known
-        if layout.nodes and not statistics.is_complete:
+        if (
+            layout.nodes
+            and not statistics.is_complete
+            and not all(isinstance(p, float) and not p for p in priors.values())
+        ):
             rough = layout.combined(self.starts.rough, statistics.carried)
         self.priors = Priors(priors, self.rules, rough)
 
@@ -151,7 +155,9 @@ class Learner:
         objective = self.first_objective()
         layout, counts = self.model.layout, self.statistics.known[None]
         start = np.nan_to_num(self.model.known_values()) if layout.densities else np.empty(0)
-        end = objective.at(self.rules.update(start[None], counts, objective.pseudocounts)).pick(0)
+        end = objective.at(
+            self.rules.update(start[None], counts, objective.pseudocounts), last=True
+        ).pick(0)
         if end.height == -np.inf:
             raise self._impossible(end.values)
         height = float(end.height)

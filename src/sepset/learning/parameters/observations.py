@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import compress
 from typing import NamedTuple
 
@@ -48,7 +49,7 @@ class Observations:
     groups: list[Group]
     notes: list[str]
 
-    @property
+    @cached_property
     def hidden(self) -> tuple[str, ...]:
         layout, rows = self.model.layout, self.rows
         shown = {

@@ -43,16 +43,15 @@ def make_report(learner: Learner, outcome: Outcome) -> Report:
         )
     notes += [_collapse_note(name, group) for name in collapsed for group in collapsed[name]]
     layout, counts = model.layout, best.end.counts
+    half_a_row = 0.5 * min(1, observations.rows.total_weight / (len(observations.rows) or 1))
     for name in learner.rules.densities:
         density = layout.densities[name].at(best.end.values[layout.value_places[name]])
         statistics = counts[layout.statistic_places[name]]
         notes += density.notes(statistics)
-        lacking = density.support(statistics) <= 0.5 * observations.rows.total_weight / (
-            len(observations.rows) or 1
-        )
-        if density.by_configuration and lacking.any() and name not in layout.families:
+        lacking = [weight <= half_a_row for weight in density.support(statistics).tolist()]
+        if density.by_configuration and any(lacking) and name not in layout.families:
             keys = configurations([each for each in density.family.domains[:-1] if each])
-            unsupported[name] = tuple(compress(keys, lacking.tolist()))
+            unsupported[name] = tuple(compress(keys, lacking))
     if unsupported:
         notes.append(_unsupported_note(model, unsupported))
     return Report(

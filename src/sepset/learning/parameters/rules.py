@@ -140,7 +140,7 @@ class Rules:
         updated = np.hstack([rows, values[:, size:]])
         for index, density, place, own in self._each(values):
             total = counts[index, own]
-            if pseudocounts[own].any():
+            if np.count_nonzero(pseudocounts[own]):
                 total = density.combine(total, pseudocounts[own])
             updated[index, place] = density.estimate(total)
         return updated
@@ -153,7 +153,9 @@ class Rules:
                 np.log(np.maximum(values[:, :size], _TINY)) * (pseudocounts[:size] * self.free)
             ).sum(axis=-1)
         for index, density, _, own in self._each(values):
-            imagined = density.score(pseudocounts[own]) if pseudocounts[own].any() else 0.0
+            imagined = (
+                density.score(pseudocounts[own]) if np.count_nonzero(pseudocounts[own]) else 0.0
+            )
             total[index] += imagined - density.penalty()
         return total
 

@@ -13,7 +13,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from sepset.core import options
-from sepset.core.arrays import Array, Floats, Ints, ints
+from sepset.core.arrays import Array, Floats, Ints
 from sepset.core.errors import ModelError, listing
 from sepset.core.graphs import names_in
 from sepset.core.machine import require_memory
@@ -77,7 +77,6 @@ class Gaussian(Density):
         inputs, form = len(self.family.numeric_parents), self._given.get("form")
         self.diagonal = form == "diagonal" and not inputs
         self._shape = Shape(inputs, outputs, self.diagonal, form == "tied")
-        self._cards = ints(self.cards)
         count, covariance = self.configuration_count, outputs * (1 if self.diagonal else outputs)
         self.size = count * (outputs * (1 + inputs) + covariance)
         self.statistics_size = count * record_size(inputs + outputs, self.diagonal)
@@ -124,16 +123,19 @@ class Gaussian(Density):
         return addresses_of(cases.numbers), *cases.configurations(self.cards)
 
     def log_density(self, cases: Cases) -> Floats:
-        logs, equations = np.empty((cases.options, cases.rows)), self.equations()
+        self.add_log_density(cases, logs := np.zeros((cases.options, cases.rows)))
+        return logs
+
+    def add_log_density(self, cases: Cases, logs: Floats) -> None:
+        equations = self.equations()
         work = np.empty(
-            (len(cases.numbers) + 1) * kernels.BLOCK + len(equations) * (1 + equations.shape[1])
+            (len(cases.numbers) + 1) * kernels.STRIDE + len(equations) * (1 + equations.shape[1])
         )
         kernels.log_density(self._shape, equations, *self._located(cases), work, logs)
-        return logs
 
     def statistics(self, cases: Cases, weights: Floats) -> Floats:
         records, width = np.zeros(self.statistics_size), len(cases.numbers)
-        work = np.empty((2 * width + 2) * kernels.BLOCK + 2 * record_size(width, self.diagonal))
+        work = np.empty((2 * width + 2) * kernels.STRIDE + 2 * record_size(width, self.diagonal))
         kernels.accumulate(self._shape, *self._located(cases), cases.rows, weights, work, records)
         return records
 
@@ -172,13 +174,13 @@ class Gaussian(Density):
         self, statistics: Floats, rows: float | None, like: Density | None = None
     ) -> Floats:
         imagined, (inputs, outputs) = np.zeros(self.statistics_size), self._shape[:2]
-        weights, means, spreads = self._records(imagined)
-        seen, own_means, own_spreads = self._records(statistics)
         # Rows around a configuration's own mean keep a few real ones from fitting too well. They
         # fade so fast that plenty of data gives maximum likelihood, however small its variance.
         needed = 1 + (1 if self.diagonal else inputs + outputs)
-        if rows is None and seen.min() > 80 * needed:
+        if rows is None and min(self.support(statistics).tolist()) > 80 * needed:
             return imagined
+        weights, means, spreads = self._records(imagined)
+        seen, own_means, own_spreads = self._records(statistics)
         centre, variances = self._scales(statistics)
         if rows is None:
             weights[:] = needed * np.exp(-np.minimum(seen / (2 * needed), 700))
@@ -222,15 +224,15 @@ class Gaussian(Density):
         return count * outputs * (1 + inputs) + covariance * (1 if tied else count)
 
     def notes(self, statistics: Floats) -> Iterator[str]:
-        seen, inputs = self.support(statistics) > 0, self._shape.inputs
-        floors = 2 * kernels.FLOOR * self._scales(statistics)[1, inputs:]
-        if (self.equations()[seen, :, VARIANCE] <= floors).any():
+        usual = np.empty((2, sum(self._shape[:2])))
+        floored, idle = kernels.oddities(self._shape, self.equations(), np.array(statistics), usual)
+        if floored:
             yield (
                 f"{self.name!r} has no variance left, in some or all states of its parents. It was "
                 "given a tiny one, which makes the log-likelihood huge."
             )
-        if inputs and (idle := (self.parts[seen, 1:-1] == 0).all(axis=0)).any():
-            names = listing(np.array(self.family.numeric_parents)[idle].tolist())
+        if idle >= 0 and not floored:
+            names = repr(self.family.numeric_parents[idle])
             yield (
                 f"{self.name!r} has a slope of 0 on {names}, which is constant or follows from the "
                 "other parents."

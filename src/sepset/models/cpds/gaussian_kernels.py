@@ -19,6 +19,8 @@ INTERCEPT, VARIANCE, SLOPES = range(3)
 """The columns of an equation."""
 
 BLOCK = 8 * LANES
+STRIDE = BLOCK + 8
+"""Between a block's columns. A power of two would make them evict each other from the cache."""
 FLOOR = 1e-12
 """No learned variance is below this share of the usual one."""
 
@@ -104,7 +106,7 @@ def _copy_block(addresses: Ints, start: int, count: int, block: Floats) -> int:
     """Lay the columns side by side, padded to whole vectors with their first row."""
     padded = -(-count // LANES) * LANES
     for member in range(addresses.size):
-        column, out = floats_at(addresses[member] + 8 * start), block[member * BLOCK :]
+        column, out = floats_at(addresses[member] + 8 * start), block[member * STRIDE :]
         for i in range(count):
             out[i] = column[i]
         for i in range(count, padded):
@@ -122,8 +124,9 @@ def log_density(
     work: Floats,
     logs: Floats,
 ) -> None:
+    """Add to the (option, row) `logs`."""
     rows, width, outputs = logs.shape[1], addresses.size, shape.outputs
-    result, constants = work[width * BLOCK :], work[(width + 1) * BLOCK :]
+    result, constants = work[width * STRIDE :], work[(width + 1) * STRIDE :]
     for configuration in range(len(equations)):
         first = configuration * (1 + outputs)
         constants[first + outputs] = 0.0
@@ -141,11 +144,11 @@ def log_density(
                 for output in range(outputs):
                     gap = (
                         equations[own, _at(output), INTERCEPT]
-                        - work[_at((shape.inputs + output) * BLOCK + i)]
+                        - work[_at((shape.inputs + output) * STRIDE + i)]
                     )
                     for k in range(_predecessors(shape, output)):
                         gap += (
-                            equations[own, _at(output), _at(SLOPES + k)] * work[_at(k * BLOCK + i)]
+                            equations[own, _at(output), _at(SLOPES + k)] * work[_at(k * STRIDE + i)]
                         )
                     single += gap * gap * constants[own * _at(1 + outputs) + _at(output)]
                 result[i] = single
@@ -154,18 +157,18 @@ def log_density(
             for lane in range(0, 0 if by_row.size else padded, LANES):
                 summed = splat(constants[first + outputs])
                 for output in range(outputs):
-                    equation = equations[configuration, output]
-                    own_numbers = load(work, (shape.inputs + output) * BLOCK + lane)
+                    equation = equations[_at(configuration), _at(output)]
+                    own_numbers = load(work, (shape.inputs + output) * STRIDE + lane)
                     gaps = splat(equation[INTERCEPT]) + splat(-1.0) * own_numbers
                     for k in range(_predecessors(shape, output)):
                         gaps = gaps + splat(equation[_at(SLOPES + k)]) * load(
-                            work, k * BLOCK + lane
+                            work, k * STRIDE + lane
                         )
-                    summed = summed + gaps * gaps * splat(constants[first + output])
+                    summed = summed + gaps * gaps * splat(constants[_at(first + output)])
                 store(result, lane, summed)
             out = logs[option, start:]
             for i in range(count):
-                out[i] = result[i]
+                out[i] += result[i]
 
 
 @routine
@@ -202,13 +205,17 @@ def accumulate(
     records: Floats,
 ) -> None:
     width, size, diagonal = addresses.size, _record_size(shape), shape.diagonal
-    centred, shares = work[width * BLOCK :], work[2 * width * BLOCK :]
-    weighted, record = shares[BLOCK:], shares[2 * BLOCK :]
+    centred, shares = work[width * STRIDE :], work[2 * width * STRIDE :]
+    weighted, record = shares[STRIDE:], shares[2 * STRIDE :]
+    plain = not (weights.size or by_row.size)
     for start in range(0, rows, BLOCK):
         count = min(BLOCK, rows - start)
+        if plain:
+            _unweighted(addresses, start, count, diagonal, work, record)
+            _merge(record, width, diagonal, records[by_option[0] * size :])
+            continue
         padded = _copy_block(addresses, start, count, work)
         for option in range(by_option.size):
-            weight = 0.0
             if weights.size:
                 given = weights[option, start:]
                 for i in range(count):
@@ -217,34 +224,91 @@ def accumulate(
             else:
                 shares[:count] = 1.0
             shares[count:padded] = 0.0
-            for i in range(padded):
-                weight += shares[i]
             for i in range(count if by_row.size else 0):
                 if shares[i] > 0:
                     for member in range(width):
-                        record[_at(member)] = work[_at(member * BLOCK + i)]
+                        record[_at(member)] = work[_at(member * STRIDE + i)]
                     at = (by_option[option] + by_row[_at(start + i)]) * size
                     add_point(records, at, record, width, diagonal, shares[i])
-            if by_row.size or weight <= 0:
-                continue
-            record[0] = weight
-            for member in range(width):
-                summed = splat(0.0)
-                for lane in range(0, padded, LANES):
-                    summed = summed + load(shares, lane) * load(work, member * BLOCK + lane)
-                record[1 + member] = total(summed) / weight
-                for lane in range(0, padded, LANES):
-                    apart = load(work, member * BLOCK + lane) + splat(-record[1 + member])
-                    store(centred, member * BLOCK + lane, apart)
-                    store(weighted, lane, apart * load(shares, lane))
-                for other in range(member if diagonal else 0, member + 1):
-                    summed = splat(0.0)
-                    for lane in range(0, padded, LANES):
-                        summed = summed + load(weighted, lane) * load(centred, other * BLOCK + lane)
-                    record[1 + width + (member if diagonal else member * width + other)] = total(
-                        summed
-                    )
-            _merge(record, width, diagonal, records[by_option[option] * size :])
+            if not by_row.size:
+                _weighted(work, width, padded, diagonal, shares, centred, weighted, record)
+                _merge(record, width, diagonal, records[by_option[option] * size :])
+
+
+@helper
+def _dot(first: Floats, at: int, second: Floats, other: int, length: int) -> float:
+    summed = splat(0.0)
+    for lane in range(0, length, LANES):
+        summed = summed + load(first, at + lane) * load(second, other + lane)
+    return total(summed)
+
+
+@routine
+def _unweighted(
+    addresses: Ints, start: int, count: int, diagonal: bool, block: Floats, record: Floats
+) -> None:
+    """A block's record in one pass, from the differences to its first row."""
+    width, padded = addresses.size, -(-count // LANES) * LANES
+    record[0] = count
+    for member in range(width):
+        column, out = floats_at(addresses[member] + 8 * start), block[member * STRIDE :]
+        first, summed = column[0], 0.0
+        for i in range(count):
+            out[i] = column[i] - first
+        out[count:padded] = 0.0
+        for i in range(count):
+            summed += out[i]
+        record[1 + member] = summed / count
+        for other in range(member if diagonal else 0, member + 1):
+            products = _dot(block, member * STRIDE, block, other * STRIDE, padded)
+            place = 1 + width + (member if diagonal else member * width + other)
+            record[place] = products - summed * record[1 + other]
+    for member in range(width):
+        record[1 + member] += floats_at(addresses[member] + 8 * start)[0]
+
+
+@routine
+def _weighted(
+    block: Floats, width: int, length: int, diagonal: bool,
+    shares: Floats, centred: Floats, weighted: Floats, record: Floats,
+) -> None:  # fmt: skip
+    record[0] = 0.0
+    for lane in range(0, length, LANES):
+        record[0] += total(load(shares, lane))
+    for member in range(width if record[0] > 0 else 0):
+        mean = record[_at(1 + member)] = _dot(shares, 0, block, member * STRIDE, length) / record[0]
+        if diagonal:
+            summed = splat(0.0)
+            for lane in range(0, length, LANES):
+                apart = load(block, member * STRIDE + lane) + splat(-mean)
+                summed = summed + apart * apart * load(shares, lane)
+            record[_at(1 + width + member)] = total(summed)
+            continue
+        for lane in range(0, length, LANES):
+            apart = load(block, member * STRIDE + lane) + splat(-mean)
+            store(centred, member * STRIDE + lane, apart)
+            store(weighted, lane, apart * load(shares, lane))
+        for other in range(member + 1):
+            place = _at(1 + width + member * width + other)
+            record[place] = _dot(weighted, 0, centred, other * STRIDE, length)
+
+
+@kernel
+def oddities(shape: Shape, equations: Floats, records: Floats, usual: Floats) -> tuple[bool, int]:
+    """Where there are rows: whether a variance is at its floor, and an idle input or -1."""
+    _scales(shape, records, usual)
+    floored, idle, size = False, -1, _record_size(shape)
+    for column in range(shape.inputs + shape.outputs):
+        used, output = False, column - shape.inputs
+        for configuration in range(len(equations)):
+            if records[configuration * size] > 0 and output >= 0:
+                floored |= (
+                    equations[configuration, output, VARIANCE] <= 2 * FLOOR * usual[1, column]
+                )
+            elif records[configuration * size] > 0:
+                used |= equations[configuration, 0, SLOPES + column] != 0
+        idle = column if output < 0 and not used else idle
+    return floored, idle
 
 
 @kernel

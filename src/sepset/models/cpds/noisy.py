@@ -120,9 +120,9 @@ class NoisyMax(CPD):
         *parents, child = members
         # Chains that take the causes in one order can be eliminated side by side.
         turns = sorted(range(len(parents)), key=parents.__getitem__)
-        effects = wiring.helpers([len(self.states)] * len(parents))
-        chain = [*wiring.helpers([len(self.states)] * len(parents)), child]
-        scopes = [(chain[0],), *zip(map(parents.__getitem__, turns), effects, strict=True)]
+        causes, cards = sorted(parents), [len(self.states)] * len(parents)
+        effects, chain = wiring.helpers(cards, causes), [*wiring.helpers(cards, causes), child]
+        scopes = [(chain[0],), *zip(causes, effects, strict=True)]
         wiring.rows(scopes, [0, *map(self._first_row.__getitem__, turns)])
         links = list(zip(chain, effects, chain[1:], strict=False))
         wiring.constant(links, _strongest(len(self.states), self._ORDER))

@@ -12,6 +12,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
+from functools import cached_property
 from math import prod
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
@@ -351,6 +352,9 @@ class Density(CPD):
         """Shaped (options, rows)."""
         raise NotImplementedError
 
+    def add_log_density(self, cases: Cases, logs: Floats) -> None:
+        logs += self.log_density(cases)
+
     def statistics(self, cases: Cases, weights: Floats) -> Floats:
         """Of the cases under weights shaped (options, rows), or all ones if that is empty."""
         raise NotImplementedError
@@ -423,12 +427,12 @@ class Density(CPD):
     def density(self) -> Density:
         return self
 
-    @property
+    @cached_property
     def cards(self) -> tuple[int, ...]:
         """Of the discrete parents."""
         return tuple(len(states) for states in self.family.domains[:-1] if states)
 
-    @property
+    @cached_property
     def configuration_count(self) -> int:
         return prod(self.cards)
 
