@@ -128,3 +128,10 @@ def test_errors_say_what_would_work(saved):
             ss.read_table(saved("a\né\n", encoding))
     with saved("a\nx\n").open() as file, pytest.raises(ss.DataError, match="path"):
         ss.read_table(file)
+
+
+def test_numbers_with_units_or_separators_are_named(saved):
+    for form in ("{:,.1f}", "{:.0f} kg"):
+        path = saved("a;b\n" + "".join(f"{form.format(900 + 7.3 * i)};x\n" for i in range(50)))
+        with pytest.raises(ss.DataError, match="without units and thousands separators"):
+            ss.fit(B("a"), path)

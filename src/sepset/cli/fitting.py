@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from sepset import formats
-from sepset.cli import arguments, console
+from sepset.cli import arguments, console, fit_options
 from sepset.cli.arguments import (
     READING,
     DataFile,
@@ -88,7 +88,7 @@ def fit(
         list[str] | None,
         Option(
             metavar="VAR=KIND",
-            help=f"Instead of a table: {arguments.CPD_KINDS}.",
+            help=f"Instead of a table: {fit_options.CPD_KINDS}.",
             rich_help_panel=_MODEL,
         ),
     ] = None,
@@ -175,14 +175,14 @@ def fit(
     Example: sepset fit "genre -> r1, r2" ratings.csv --hidden genre=2 --tie r1,r2 -o movies.toml
     """
     _check_output(output, data)
-    unseen, skipped = arguments.declarations(hidden, "--hidden"), list[str]()
+    unseen, skipped = fit_options.declarations(hidden, "--hidden"), list[str]()
     with console.showing_progress():
         found = arguments.saved_model(model)
         saved = require_network(found, "fit") if found else None
         variables = saved.column_names if saved else list(parents_from(model))
         read = partial(open_table, missing=missing, encoding=encoding, variables=variables)
         frame = read(data)
-        imposed = arguments.interventions(interventions, frame.names)
+        imposed = fit_options.interventions(interventions, frame.names)
         left_out = [
             frame.require(name, "--ignore") for name in arguments.names(ignore, frame.names)
         ]
@@ -194,9 +194,9 @@ def fit(
             named = ";".join([model, *(types or ()), *(bins or ()), *(states or ()), *(cpd or ())])
             usable = usable.without(skipped := _identifiers(usable, named, weights))
         network = _network(saved or model, usable, tie)
-        declared = arguments.types(network, types, bins)
-        network = network.with_states({**arguments.declarations(states, "--states"), **unseen})
-        for name, kind in arguments.cpds(network, cpd).items():
+        declared = fit_options.types(network, types, bins)
+        network = network.with_states({**fit_options.declarations(states, "--states"), **unseen})
+        for name, kind in fit_options.cpds(network, cpd).items():
             network = network.with_cpd(network.cpd_name(name, "in --cpd"), kind)
         masked = [*unseen, *(saved.masked if saved else ()), *_ignored(network, frame, left_out)]
         frozen = [
@@ -210,7 +210,7 @@ def fit(
         fitted = fit_model(
             network,
             frame,
-            arguments.prior(prior),
+            fit_options.prior(prior),
             weights=weights,
             fixed=frozen,
             interventions=imposed,
@@ -260,7 +260,7 @@ def update(
             frame,
             forget=forget,
             weights=weights,
-            interventions=arguments.interventions(interventions, frame.names),
+            interventions=fit_options.interventions(interventions, frame.names),
             unknown=unknown,
         )
     _finish(fitted, output, as_json)

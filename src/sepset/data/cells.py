@@ -18,6 +18,8 @@ MOST_FRACTIONS = 12
 FEWEST_IDENTIFIERS = 20
 MANY_NUMBERS = 30
 
+_DRESSED = re.compile(r"[-+($€£ ]*[1-9][0-9.,'\s]*[^0-9]{0,8}")
+"""Such as 1,234.5, $12 or 12 kg."""
 _FORMULA = re.compile(r"'*[=+\-@\t\r].", re.DOTALL)
 
 
@@ -67,6 +69,18 @@ def states_in(
         measured = are_measurements(column, frame, *size)
         if measured or are_identifiers(len(values), *size, numeric):
             kind = "identifiers or measurements" if numeric else "identifiers"
+            dressed = [
+                v
+                for v in values[:200]
+                if isinstance(v, str) and _DRESSED.fullmatch(v) and measurement_in(v) is None
+            ]
+            if not measured and len(dressed) > len(values[:200]) / 5:
+                raise DataError(
+                    f"The column {name!r} has {len(values):,} different texts such as "
+                    f"{dressed[0]!r}. If they are numbers, save them without units and thousands "
+                    f"separators. If not, leave it out (--ignore {name}) or make each a state "
+                    f"(--type {name}=discrete)."
+                )
             raise _not_states(name, len(values), size[0], "measurements" if measured else kind)
     if numeric and not (frame.from_text and len(set(numbers)) < len(set(values))):
         if all(isinstance(number, int) for number in numbers):
@@ -108,7 +122,9 @@ def _as_state(value: Any) -> State:
 
 def measurement_in(value: Any) -> float | None:
     """The finite number that a value is or spells, perhaps with a decimal comma."""
-    number = number_in(value.replace(",", ".") if isinstance(value, str) else value)
+    number = number_in(
+        value.replace(",", ".").replace("\u2212", "-") if isinstance(value, str) else value
+    )
     return float(number) if number is not None and abs(number) < 1e300 else None
 
 
@@ -124,7 +140,9 @@ def are_measurements(column: Column, frame: Frame, rows: float, weight: float) -
         )
     ):
         return False
-    numbers = [measurement_in(value) for value in values if not is_blank(value, frame)]
+    numbers: list[Any] = values
+    if set(map(type, values)) != {int}:
+        numbers = [measurement_in(value) for value in values if not is_blank(value, frame)]
     known = {number for number in numbers if number is not None}
     # A few marks such as "." may stand among the numbers. Reading the column names them.
     if not known or numbers.count(None) > (len(numbers) / 5 if len(known) > MOST_FRACTIONS else 0):

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cache, partial
+from dataclasses import replace
+from functools import partial
+from itertools import islice
 
 import numpy as np
 
-from sepset.core.arrays import Floats, starts_of
+from sepset.core.arrays import Floats, Ints, starts_of
 from sepset.core.errors import ModelError, NoExactMethod, TooLarge, listing
 from sepset.core.graphs import names_in
 from sepset.core.numeric import Law, NumericDistribution
@@ -21,12 +23,12 @@ from sepset.inference.hybrid.terms import Direct, Terms
 from sepset.inference.methods import Exact, Method
 from sepset.inference.queries import impossible, joints, posterior
 from sepset.models.base import Model, require_model
-from sepset.models.cpds.protocol import Density
+from sepset.models.cpds.density import Density
 from sepset.models.network import BayesianNetwork
 
 Answer = Distribution | NumericDistribution
 
-_SECONDS_FOR_ALL_AT_ONCE = 20.0
+_SECONDS_FOR_ALL_NUMBERS, _SECONDS_FOR_A_PASS = 20.0, 0.1
 
 
 def targets_in(model: Model, target: str | Sequence[str]) -> tuple[str, ...]:
@@ -137,41 +139,77 @@ def all_answers(model: Model, given: Given | None, do: Given | None, method: Met
     assert isinstance(model, BayesianNetwork)
     given, do = dict(entries(given, "given")), dict(entries(do, "do"))
     situation(model, given, do, method, variables=model.variables, only_check=True)
-    layout, kinds, columns = model.layout, model.kinds, list(layout.columns)
-    owner = dict(zip(columns, layout.owners, strict=True))
+    layout, kinds = model.layout, model.kinds
+    owner = dict(zip(layout.columns, layout.owners, strict=True))
     bearing, later = (
         layout.ancestors(owner.get(name, name) for name in given),
         set(layout.columns_of),
     )
-    for name in layout.order:
-        structured = model.cpd_name(name) in kinds or not later.isdisjoint(layout.parents[name])
-        later.update([name] if structured and name not in bearing else [])
+    for name in (each for each in layout.order if each not in bearing):
+        if model.cpd_name(name) in kinds or not later.isdisjoint(layout.parents[name]):
+            later.add(name)
     now = [name for name in layout.names if name not in later]
-    numbers, problem = (
-        [layout.numbers[name] for name in now],
-        situation(model, given, do, method, variables=now)[0],
+    start, values = _states(model, now, given, do, method)
+    places = dict.fromkeys(model.variables) | dict(zip(now, range(len(now)), strict=True))
+    waiting = _Waiting(
+        model, [name for name in model.variables if name in later], given, do, method
     )
+    return Marginals(places, list(map(model.states, now)), start, values, other=waiting.answer)
+
+
+def _states(
+    model: Model, names: Sequence[str], given: Given, do: Given, method: Method
+) -> tuple[Ints, Floats]:
+    """Where each variable's posterior starts, and all of them end to end."""
+    problem = situation(model, given, do, method, variables=names).problem
+    numbers = list(map(model.layout.number, names))
     totals = solve(problem, make_job(problem.graph, numbers), needs_z=False)
     if totals.log_z[0, 0] == -np.inf:
         raise impossible(model, given, do)
+    return starts_of(problem.graph.arrays.cards[numbers]), totals.posterior[0, :, 0]
 
-    @cache
-    def together() -> dict[str, NumericDistribution]:
-        quickly = Exact(seconds=_SECONDS_FOR_ALL_AT_ONCE) if method == "exact" else method
-        with suppress(TooLarge):
-            found = _numeric(model, [[name] for name in layout.columns_of], given, do, quickly)
-            return dict(zip(layout.columns_of, found, strict=True))
-        return {}
 
-    @cache
-    def other(name: str) -> Answer:
-        known = together() if name in layout.columns_of else {}
-        return known[name] if name in known else answer(model, [name], given, do, method)
+class _Waiting:
+    """Answers that are worked out when they are read, with as many others as a cheap pass holds."""
 
-    return Marginals(
-        dict.fromkeys(model.variables) | dict(zip(now, range(len(now)), strict=True)),
-        [layout.domains[number] for number in numbers],
-        starts_of(layout.graph.arrays.cards[numbers]),
-        totals.posterior[0, :, 0],
-        other=other,
-    )
+    def __init__(
+        self, model: Model, names: Sequence[str], given: Given, do: Given, method: Method
+    ) -> None:
+        self._model, self._evidence, self._method = model, (given, do), method
+        self._numbers = [name for name in names if model.layout.is_numeric(name)]
+        self._states = [name for name in names if not model.layout.is_numeric(name)]
+        self._found: dict[str, Answer] = {}
+        self._at_once, self._growth = 1, 2
+
+    def answer(self, name: str) -> Answer:
+        if name not in self._found:
+            with suppress(TooLarge):
+                self._all_numbers() if self._model.layout.is_numeric(name) else self._some_states(
+                    name
+                )
+        if name not in self._found:
+            self._found[name] = answer(self._model, [name], *self._evidence, self._method)
+        return self._found[name]
+
+    def _within(self, seconds: float) -> Method:
+        method = self._method if isinstance(self._method, Exact) else Exact()
+        return replace(method, seconds=min(seconds, method.seconds))
+
+    def _all_numbers(self) -> None:
+        if names := self._numbers:
+            self._numbers, method = [], self._within(_SECONDS_FOR_ALL_NUMBERS)
+            found = _numeric(self._model, [[name] for name in names], *self._evidence, method)
+            self._found |= zip(names, found, strict=True)
+
+    def _some_states(self, name: str) -> None:
+        """Twice as many each time, until that first proves too many."""
+        others = (each for each in self._states if each not in self._found and each != name)
+        names, growth = [name, *islice(others, self._at_once - 1)], self._growth
+        if len(names) > 1:
+            self._at_once, self._growth = max(1, self._at_once * 3 // 4), 1
+            start, values = _states(
+                self._model, names, *self._evidence, self._within(_SECONDS_FOR_A_PASS)
+            )
+            for each, own in zip(names, np.split(values, start[1:-1]), strict=True):
+                self._found[each] = Distribution(each, [self._model.states(each)], own)
+        self._at_once, self._growth = len(names) * growth, growth

@@ -22,7 +22,8 @@ from sepset.inference.fixed_marginals import with_marginals
 from sepset.inference.hybrid.terms import MASS, Question, Terms
 from sepset.inference.methods import Method, limits_of
 from sepset.models.base import Model, Numbering, require_model
-from sepset.models.cpds.protocol import CPD, Density
+from sepset.models.cpds.density import Density
+from sepset.models.cpds.protocol import CPD
 from sepset.models.layout import Layout
 from sepset.models.network import BayesianNetwork, require_network
 from sepset.models.table import ROUNDING

@@ -17,7 +17,8 @@ from sepset.core.machine import require_memory
 from sepset.core.states import States
 from sepset.data.coding import CodedRows
 from sepset.models.base import Numbering
-from sepset.models.cpds.protocol import CPD, Cases, Density
+from sepset.models.cpds.density import Density
+from sepset.models.cpds.protocol import CPD, Cases
 from sepset.models.family import Family
 from sepset.models.wiring import Wiring
 

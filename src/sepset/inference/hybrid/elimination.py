@@ -16,12 +16,11 @@ from sepset.core.arrays import Array, Floats, Ints
 from sepset.core.compiler import helper, kernel, routine
 from sepset.core.moments import add_point
 from sepset.core.pointers import floats_at
-from sepset.models.cpds.gaussian_kernels import INTERCEPT, SLOPES, VARIANCE
+from sepset.models.cpds.gaussian_algebra import INTERCEPT, LOG_TAU, SLOPES, VARIANCE
 
 ROW, OPTION = range(2)
 """The first slots hold these numbers, and the others the states of discrete variables."""
 
-_LOG_TAU = math.log(math.tau)
 _at = np.uint64
 
 
@@ -221,7 +220,7 @@ def _eliminate(
                     )
                     log_likelihood += math.log(shrink) if shrink != 1 else 0.0
             if noise > 0:
-                log_likelihood -= 0.5 * (_LOG_TAU + math.log(noise) + right * right / noise)
+                log_likelihood -= 0.5 * (LOG_TAU + math.log(noise) + right * right / noise)
             elif noise == 0:
                 masses += 1
                 log_likelihood += 0.0 if abs(right) <= 1e-10 * size else -math.inf

@@ -17,7 +17,7 @@ from sepset.inference.exact.job import Job, Totals
 from sepset.inference.exact.planning import DEFAULT_SECONDS
 from sepset.inference.hybrid.elimination import ROW
 from sepset.inference.hybrid.terms import MASS, Direct, Scope, Terms
-from sepset.models.cpds.protocol import Density
+from sepset.models.cpds.density import Density
 
 Densities = Mapping[str, Density]
 

@@ -14,8 +14,8 @@ from sepset.core.moments import record_size
 from sepset.data.coding import CodedRows
 from sepset.inference.hybrid import elimination
 from sepset.inference.hybrid.elimination import OPTION, Groups, Inputs, Pattern, Work
-from sepset.models.cpds.gaussian_kernels import SLOPES
-from sepset.models.cpds.protocol import Density
+from sepset.models.cpds.density import Density
+from sepset.models.cpds.gaussian_algebra import SLOPES
 from sepset.models.layout import Layout
 from sepset.models.wiring import Node
 

@@ -20,7 +20,8 @@ from sepset.core.errors import NoExactMethod, TooLarge, listing
 from sepset.core.machine import require_memory
 from sepset.data.coding import CodedRows
 from sepset.inference.hybrid.system import System
-from sepset.models.cpds.protocol import Cases, Density
+from sepset.models.cpds.density import Density
+from sepset.models.cpds.protocol import Cases
 from sepset.models.layout import Layout
 from sepset.models.wiring import Node
 

@@ -20,7 +20,8 @@ from sepset.inference.hybrid.terms import Terms
 from sepset.inference.methods import Method
 from sepset.inference.queries import impossible
 from sepset.models.base import Model
-from sepset.models.cpds.protocol import Cases, Density
+from sepset.models.cpds.density import Density
+from sepset.models.cpds.protocol import Cases
 from sepset.models.network import BayesianNetwork, require_network
 
 if TYPE_CHECKING:

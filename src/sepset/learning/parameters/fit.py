@@ -16,6 +16,7 @@ from sepset.core.graphs import names_in
 from sepset.data.coding import Unknown
 from sepset.data.tables import Data, as_frame
 from sepset.learning.parameters.column_types import Types, with_types
+from sepset.learning.parameters.interventions import Interventions
 from sepset.learning.parameters.learner import (
     DEFAULT_MAX_ITER,
     DEFAULT_TOL,
@@ -23,7 +24,7 @@ from sepset.learning.parameters.learner import (
     Method,
     Settings,
 )
-from sepset.learning.parameters.observations import Interventions, Observations, observe
+from sepset.learning.parameters.observations import Observations, observe
 from sepset.learning.parameters.priors import Prior, table_priors
 from sepset.learning.parameters.reporting import make_report
 from sepset.learning.parameters.rules import Fixed, fixed_rows

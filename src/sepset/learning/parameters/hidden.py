@@ -8,7 +8,7 @@ import numpy as np
 
 from sepset.core.arrays import Floats, Ints
 from sepset.core.states import State
-from sepset.models.cpds.protocol import Density
+from sepset.models.cpds.density import Density
 from sepset.models.network import BayesianNetwork
 
 _ALIKE = 2e-3

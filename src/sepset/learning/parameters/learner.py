@@ -14,7 +14,7 @@ from sepset.core.arrays import Floats
 from sepset.core.errors import ImpossibleEvidence, ModelError, listing
 from sepset.core.machine import spans
 from sepset.data.coding import CodedRows
-from sepset.inference.rows import impossible_row, log_weights
+from sepset.inference.row_engines import impossible_row, log_weights
 from sepset.learning.parameters import em, gradient, hidden
 from sepset.learning.parameters.em import Climb, Objective, Points
 from sepset.learning.parameters.observations import Observations

@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
-from typing import NamedTuple
 
 import numpy as np
 
 from sepset.core.arrays import Flags
 from sepset.core.errors import DataError, listing, suggestion
-from sepset.core.factor_graph import FactorGraph
 from sepset.core.states import BLANK, NUMBERS, State, States, number_in
 from sepset.data import cells
 from sepset.data.coding import (
@@ -23,22 +20,13 @@ from sepset.data.coding import (
     no_column_matches,
     read_weights,
 )
-from sepset.data.frames import Column, Frame, row_name
+from sepset.data.frames import Column, Frame
 from sepset.data.tables import Data, as_frame
-from sepset.inference.rows import coded_rows
+from sepset.inference.row_engines import coded_rows
 from sepset.learning.parameters.column_types import Typing
+from sepset.learning.parameters.interventions import Group, Interventions, grouped, rows_set
 from sepset.models.cpds.protocol import CPD, Cases
 from sepset.models.network import BayesianNetwork, require_network
-
-Interventions = str | Mapping[str, str] | None
-
-
-class Group(NamedTuple):
-    """Rows recorded under the same intervention, and the factors that produced them."""
-
-    graph: FactorGraph
-    rows: CodedRows
-    imposed: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -155,13 +143,13 @@ def observe(
     model = model.with_states(changed, new_kinds) if changed or new_kinds else model
     notes += _spelling_notes(model, frame, [*headers, *masked])
     rows = coded_rows(model, frame, columns, headers, unknown, row_weights)
-    intervened = _intervened(model, frame, interventions)
+    intervened = rows_set(model, frame, interventions)
     if shaping and (shapes := _shapes(model, rows, intervened)):
         model, named = model.with_states({}, shapes), len(model.layout.names)
         rows = model.layout.completed(
             replace(rows, column_of=rows.column_of[:named], blanks=rows.blanks[:named])
         )
-    return Observations(model, rows, _groups(model, rows, intervened), notes)
+    return Observations(model, rows, grouped(model, rows, intervened), notes)
 
 
 def _implied(
@@ -287,73 +275,3 @@ def _spelling_notes(model: BayesianNetwork, frame: Frame, named: Iterable[str]) 
     )
     hints = ((name, suggestion(name, sorted(spare)[:200])) for name in absent[:50] if spare)
     return [f"{name!r} has no column, so it is hidden.{hint}" for name, hint in hints if hint]
-
-
-def _intervened(
-    model: BayesianNetwork, frame: Frame, interventions: Interventions
-) -> dict[str, Flags]:
-    """By variable, the rows in which it was set."""
-    if interventions is None:
-        return {}
-    if isinstance(interventions, Mapping):
-        return {name: _flags(model, frame, name, column) for name, column in interventions.items()}
-    header = frame.require(interventions, "the interventions")
-    [column] = frame.columns([header], {})
-    known = set(model.variables)
-    codes: dict[str, list[int]] = {}
-    for code, value in enumerate(column.values):
-        if cells.is_blank(value, frame):
-            continue
-        for name in [value] if value in known else map(str.strip, re.split("[,;]", str(value))):
-            if name not in known and (row := column.first_row([code])) is not None:
-                if name in frame.names:
-                    raise DataError(
-                        f"{name!r}, in {row_name(row)} of {header!r}, is a column of the data but "
-                        "not a variable of the model. Add it to the model, since setting it may "
-                        "affect the others, or else leave out the rows in which it was set."
-                    )
-                raise DataError(
-                    f"{name!r}, in {row_name(row)} of {header!r}, is not a variable."
-                    f"{suggestion(name, model.variables)} A cell of that column names the "
-                    "variables that were set in its row, or is blank."
-                )
-            codes.setdefault(name, []).append(code)
-    return {name: np.isin(column.codes, codes[name]) for name in codes if name in known}
-
-
-def _flags(model: BayesianNetwork, frame: Frame, variable: str, name: str) -> Flags:
-    if variable not in model.layout.columns_of:
-        model.layout.number(variable, "in interventions=")
-    [column] = frame.columns([frame.require(name, f"the interventions on {variable!r}")], {})
-    answers = States((0, 1, "false", "true", "no", "yes"))
-    found = [0 if cells.is_blank(value, frame) else answers.match(value) for value in column.values]
-    if (
-        row := column.first_row(code for code, each in enumerate(found) if each is None)
-    ) is not None:
-        raise DataError(f"In {row_name(row)}, {name!r} must be true or false, 1 or 0, or blank.")
-    return column.per_cell([bool(each and each % 2) for each in found], False)
-
-
-def _groups(
-    model: BayesianNetwork, rows: CodedRows, intervened: Mapping[str, Flags]
-) -> list[Group]:
-    layout = model.layout
-    if not intervened:
-        return [Group(layout.graph, rows)]
-    pattern = np.zeros(len(rows), np.int64)
-    for name, flags in intervened.items():
-        if name in layout.numbers:
-            blank = rows.column(layout.numbers[name]) < 0
-        else:
-            own = (rows.numbers[layout.columns[each]] for each in layout.columns_of[name])
-            blank = np.any([flags if each is None else np.isnan(each) for each in own], axis=0)
-        if (unknown := flags & blank).any():
-            raise DataError(
-                f"{name!r} was set in {row_name(int(unknown.argmax()))}, but is blank there."
-            )
-        pattern = np.unique(2 * pattern + flags, return_inverse=True)[1]
-    groups = []
-    for members in np.split(np.argsort(pattern, kind="stable"), np.bincount(pattern).cumsum())[:-1]:
-        imposed = tuple(name for name, flags in intervened.items() if flags[members[0]])
-        groups.append(Group(layout.graph_without(imposed), rows.take(members), imposed))
-    return groups

@@ -9,7 +9,7 @@ import numpy as np
 
 from sepset.core.arrays import Flags, Floats
 from sepset.core.errors import ModelError
-from sepset.models.cpds.protocol import Density
+from sepset.models.cpds.density import Density
 from sepset.models.network import BayesianNetwork
 from sepset.models.training import DENSITY
 

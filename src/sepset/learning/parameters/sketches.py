@@ -11,7 +11,8 @@ import numpy as np
 from sepset.core.arrays import Flags, Floats, Ints
 from sepset.data.coding import CodedRows
 from sepset.inference.exact import complete
-from sepset.models.cpds.protocol import Cases, Density
+from sepset.models.cpds.density import Density
+from sepset.models.cpds.protocol import Cases
 from sepset.models.layout import Layout
 from sepset.models.wiring import Node
 

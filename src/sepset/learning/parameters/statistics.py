@@ -16,7 +16,7 @@ from sepset.inference.exact.batch import Batch
 from sepset.inference.exact.job import Job, make_job
 from sepset.inference.hybrid.mixed import MixedBatch
 from sepset.inference.hybrid.terms import Question, Terms, divided
-from sepset.learning.parameters.observations import Group
+from sepset.learning.parameters.interventions import Group
 from sepset.models.layout import Layout
 
 _USUAL_PASSES = 30

@@ -10,10 +10,11 @@ import numpy as np
 from sepset.core import options
 from sepset.data.frames import polars_frame
 from sepset.data.tables import Data
-from sepset.inference.rows import posteriors_of
+from sepset.inference.row_engines import posteriors_of
 from sepset.learning.parameters.em import Points
 from sepset.learning.parameters.fit import prepare
-from sepset.learning.parameters.observations import Interventions, Observations, observe
+from sepset.learning.parameters.interventions import Interventions
+from sepset.learning.parameters.observations import Observations, observe
 from sepset.learning.parameters.priors import Prior
 from sepset.learning.parameters.rules import Fixed
 from sepset.models.family import state_columns

@@ -12,8 +12,9 @@ from sepset.core.errors import DataError
 from sepset.core.states import BLANK
 from sepset.data.coding import Unknown
 from sepset.data.tables import Data, as_frame
+from sepset.learning.parameters.interventions import Interventions
 from sepset.learning.parameters.learner import DEFAULT_MAX_ITER, DEFAULT_TOL, Learner, Settings
-from sepset.learning.parameters.observations import Interventions, observe
+from sepset.learning.parameters.observations import observe
 from sepset.learning.parameters.reporting import make_report
 from sepset.models.network import BayesianNetwork, require_network
 

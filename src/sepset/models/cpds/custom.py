@@ -11,9 +11,10 @@ import numpy as np
 from sepset.core.arrays import Array, Flags, Floats
 from sepset.core.errors import ModelError, listing
 from sepset.core.text import MOST_ROWS
+from sepset.models.cpds.density import Density
 from sepset.models.cpds.integration import Integral
 from sepset.models.cpds.newton import Newtonian
-from sepset.models.cpds.protocol import CPD, Cases, Density
+from sepset.models.cpds.protocol import CPD, Cases
 
 
 class Custom(Newtonian):

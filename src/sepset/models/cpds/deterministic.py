@@ -197,6 +197,11 @@ class Multiplexer(CPD):
     def __init__(
         self, selector: str | None = None, sources: Mapping[State, str] | None = None
     ) -> None:
+        named = isinstance(sources, Mapping) and all(isinstance(v, str) for v in sources.values())
+        if not (named or sources is None):
+            raise ModelError(
+                f"sources= maps the selector's states to parents, not {sources!r:.80}."
+            )
         super().__init__(selector=selector, sources=sources)
 
     def implied_states(self, parents: Sequence[States]) -> States | None:

@@ -20,9 +20,11 @@ from sepset.core.machine import require_memory
 from sepset.core.moments import record_size
 from sepset.core.pointers import addresses_of
 from sepset.core.text import MOST_ROWS
-from sepset.models.cpds import gaussian_kernels as kernels
-from sepset.models.cpds.gaussian_kernels import INTERCEPT, SLOPES, VARIANCE, Shape
-from sepset.models.cpds.protocol import Cases, Density
+from sepset.models.cpds import gaussian_algebra as algebra
+from sepset.models.cpds import gaussian_rows as passes
+from sepset.models.cpds.density import Density
+from sepset.models.cpds.gaussian_algebra import INTERCEPT, SLOPES, VARIANCE, Shape
+from sepset.models.cpds.protocol import Cases
 
 _FORMS = ("full", "diagonal", "tied")
 
@@ -109,7 +111,7 @@ class Gaussian(Density):
             width = SLOPES + inputs + (0 if self.diagonal else outputs - 1)
             found = np.zeros((self.configuration_count, outputs, width))
             work = np.empty((2, outputs * (not self.diagonal), outputs))
-            self._memo["valid"] = kernels.to_equations(
+            self._memo["valid"] = algebra.to_equations(
                 self._shape, np.array(self.parts), work, found
             )
             self._memo["equations"] = found
@@ -129,19 +131,19 @@ class Gaussian(Density):
     def add_log_density(self, cases: Cases, logs: Floats) -> None:
         equations = self.equations()
         work = np.empty(
-            (len(cases.numbers) + 1) * kernels.STRIDE + len(equations) * (1 + equations.shape[1])
+            (len(cases.numbers) + 1) * passes.STRIDE + len(equations) * (1 + equations.shape[1])
         )
-        kernels.log_density(self._shape, equations, *self._located(cases), work, logs)
+        passes.log_density(self._shape, equations, *self._located(cases), work, logs)
 
     def statistics(self, cases: Cases, weights: Floats) -> Floats:
         records, width = np.zeros(self.statistics_size), len(cases.numbers)
-        work = np.empty((2 * width + 2) * kernels.STRIDE + 2 * record_size(width, self.diagonal))
-        kernels.accumulate(self._shape, *self._located(cases), cases.rows, weights, work, records)
+        work = np.empty((2 * width + 2) * passes.STRIDE + 2 * record_size(width, self.diagonal))
+        passes.accumulate(self._shape, *self._located(cases), cases.rows, weights, work, records)
         return records
 
     def combine(self, first: Floats, second: Floats) -> Floats:
         total = first.copy()
-        kernels.combine(self._shape, np.array(second), total)
+        passes.combine(self._shape, np.array(second), total)
         return total
 
     def _records(self, statistics: Floats) -> tuple[Floats, Floats, Floats]:
@@ -158,17 +160,17 @@ class Gaussian(Density):
     def _scales(self, statistics: Floats) -> Floats:
         """Each number's overall mean, and its usual variance within a configuration."""
         scales = np.empty((2, sum(self._shape[:2])))
-        kernels.scales(self._shape, np.array(statistics), scales)
+        algebra.scales(self._shape, np.array(statistics), scales)
         return scales
 
     def estimate(self, statistics: Floats) -> Floats:
         values, width = np.zeros(self.size), sum(self._shape[:2])
         work = np.empty((2, 0 if self.diagonal else width, width))
-        kernels.estimate(self._shape, np.array(statistics), np.empty((2, width)), work, values)
+        algebra.estimate(self._shape, np.array(statistics), np.empty((2, width)), work, values)
         return values
 
     def score(self, statistics: Floats) -> float:
-        return kernels.score(self._shape, self.equations(), np.array(statistics))
+        return algebra.score(self._shape, self.equations(), np.array(statistics))
 
     def imagine(
         self, statistics: Floats, rows: float | None, like: Density | None = None
@@ -225,7 +227,7 @@ class Gaussian(Density):
 
     def notes(self, statistics: Floats) -> Iterator[str]:
         usual = np.empty((2, sum(self._shape[:2])))
-        floored, idle = kernels.oddities(self._shape, self.equations(), np.array(statistics), usual)
+        floored, idle = algebra.oddities(self._shape, self.equations(), np.array(statistics), usual)
         if floored:
             yield (
                 f"{self.name!r} has no variance left, in some or all states of its parents. It was "

@@ -11,7 +11,8 @@ from sepset.core.arrays import Array, Floats
 from sepset.core.errors import ModelError
 from sepset.core.states import States
 from sepset.core.text import MOST_ROWS
-from sepset.models.cpds.protocol import CPD, Cases, Density, choose, plain
+from sepset.models.cpds.density import Density
+from sepset.models.cpds.protocol import CPD, Cases, choose, plain
 from sepset.models.family import Family
 from sepset.models.table import Table
 from sepset.models.wiring import Wiring

@@ -14,7 +14,7 @@ import numpy as np
 from sepset.core.arrays import Flags, Floats
 from sepset.core.compiler import kernel
 from sepset.core.machine import require_memory
-from sepset.models.cpds.protocol import Density
+from sepset.models.cpds.density import Density
 
 
 class Quadratic(NamedTuple):

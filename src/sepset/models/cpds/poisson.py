@@ -10,7 +10,8 @@ import numpy as np
 from sepset.core.arrays import Array, Flags, Floats, weighted_log
 from sepset.core.errors import ModelError
 from sepset.core.text import MOST_ROWS
-from sepset.models.cpds.protocol import Cases, Density
+from sepset.models.cpds.density import Density
+from sepset.models.cpds.protocol import Cases
 
 
 class Poisson(Density):

@@ -15,8 +15,9 @@ from sepset.core import options
 from sepset.core.arrays import Array, Flags, Floats, log_sum
 from sepset.core.errors import ModelError, counted, listing
 from sepset.core.text import MOST_ROWS, figure, grid
+from sepset.models.cpds.density import Density
 from sepset.models.cpds.newton import Newtonian
-from sepset.models.cpds.protocol import CPD, Cases, Density
+from sepset.models.cpds.protocol import CPD, Cases
 
 _CELLS_AT_ONCE = 1 << 19
 
