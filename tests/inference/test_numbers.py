@@ -218,7 +218,7 @@ def test_poisson_and_mixture_leaves(engine):
         [count.mean, count.density(3), count.cdf(3.5)],
         shares @ np.c_[[2, 7], stats.poisson.pmf(3, [2, 7]), stats.poisson.cdf(3, [2, 7])],
     )
-    close(ss.impute(model, rows)["n"], [4, count.mean])
+    close(ss.impute(model, rows)["n"], [4, round(count.mean)])
     assert (
         ss.query(model, "n", {"k": 1}).quantile([0.0001, 0.5, 0.9]).tolist()
         == stats.poisson.ppf([0.0001, 0.5, 0.9], 7).tolist()

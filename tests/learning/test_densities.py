@@ -393,3 +393,87 @@ def test_the_titanic_needs_no_preparation(arcs, kind, tmp_path):
     )
     assert (ss.read(model).report.rows, ss.read(model).report.types["age"]) == (1309, kind)
     assert (ss.read_table(scored)["survived"] == ss.read_table(data)["survived"]).mean() > 0.77
+
+
+class Normal(ss.Custom):
+    bounds = {"mu": (-np.inf, np.inf), "s": (0, np.inf)}  # noqa: RUF012
+
+    def log_pdf(self, x, mu, s):
+        return -0.5 * ((x - mu) / s) ** 2 - np.log(s * np.sqrt(2 * np.pi))
+
+    def sample(self, random, mu, s):
+        return random.normal(mu, s)
+
+
+NOISE = np.random.default_rng(0).normal(size=1000)
+
+
+@pytest.mark.parametrize(("mu", "s"), list(product([0, 5, -50, 170, 1e6], [1e-3, 1, 10, 1e4])))
+def test_a_custom_fit_finds_its_peak_from_far_away(mu, s):
+    fitted = ss.fit(B("y", cpds={"y": Normal(mu=0, s=1)}), {"y": mu + s * NOISE})
+    assert fitted.report.converged
+    close([(fitted.cpd("y").mu - mu) / s, fitted.cpd("y").s / s], [NOISE.mean(), NOISE.std()], 1e-4)
+
+
+def test_a_custom_prior_does_not_depend_on_the_start():
+    prior = {"y": ss.Conjugate(Normal(mu=0, s=1), 10)}
+    fits = [
+        ss.fit(B("y", cpds={"y": Normal(mu=mu, s=s)}), {"y": 5 + 2 * NOISE}, prior)
+        for mu, s in ((0, 1), (5, 2))
+    ]
+    close(fits[0].known_values(), fits[1].known_values(), 1e-4)
+    close(fits[0].cpd("y").mu, 4.8, 0.15)
+
+
+@pytest.mark.parametrize("component", [Normal(mu=10, s=5), G(10, 25)])
+def test_equal_components_do_not_stay_equal(component):
+    fitted = ss.fit(
+        B("y", cpds={"y": ss.Mixture([component] * 2)}),
+        {"y": NOISE + 5 + 20 * (np.arange(1000) % 2)},
+    )
+    close(sorted(each.mean for each in ss.query(fitted, "y").components), [5, 25], 0.2)
+
+
+@pytest.mark.parametrize("law", [stats.cauchy(5), stats.lognorm(2.5), stats.beta(0.5, 0.5)])
+def test_awkward_custom_distributions(law):
+    class Frozen(ss.Custom):
+        def log_pdf(self, x, size):
+            return law.logpdf(x)
+
+        def sample(self, random, size):
+            return law.rvs(len(size), random)
+
+    answer = ss.query(B("y", cpds={"y": Frozen(size=1)}), "y")
+    np.testing.assert_allclose(answer.quantile([0.05, 0.5, 0.99]), law.ppf([0.05, 0.5, 0.99]), 1e-4)
+    np.testing.assert_allclose(answer.mean, law.mean(), 1e-4)
+    with pytest.raises(ss.ModelError, match="must take its numeric parents"):
+        B("y", cpds={"y": Frozen(sise=1)})
+
+
+@pytest.mark.parametrize("rows", [5, 10, 30])
+def test_the_default_prior_believes_precise_rows(rows):
+    x = np.arange(rows) * 100 / rows + 0.5
+    answer = ss.query(
+        ss.fit(B("x -> y"), {"x": x, "y": 1.8 * x + 32 + 0.1 * NOISE[:rows]}), "y", {"x": 100}
+    )
+    close([answer.mean, answer.sd], [212, 0.15], 0.5 if rows == 5 else 0.15)
+    groups = {"k": [0] * 20 + [1] * 20, "y": NOISE[:40] * np.repeat([1e-3, 1e3], 20)}
+    close(ss.fit(B("k -> y"), groups).cpd("y").sd[0], 1e-3, 3e-4)
+
+
+def test_an_update_adds_states_above_a_gaussian():
+    data = pl.DataFrame({"k": ["b"] * 400 + ["a", "b", "c"] * 200, "x": NOISE, "y": NOISE[::-1]})
+    updated = ss.update(ss.fit(B("k, x -> y"), data[:400]), data[400:])
+    close(updated.known_values(), ss.fit(B("k, x -> y"), data).known_values())
+
+
+def test_whole_numbers_that_are_amounts():
+    ages = np.random.default_rng(0).triangular(0, 30, 81, 50_000).astype(int)
+    for cells in (
+        ages,
+        [0] * 500 + [37 * i**2 for i in range(25)],
+        [77, 63, 75, 55, 63, 53, 51, 59, 62, 64, 52, 50, 65, 31, 60],
+    ):
+        assert ss.fit(B("a"), {"a": cells}).report.types == {"a": "continuous"}
+    counts = ss.fit(B("n"), {"n": [1, 1, 3]}, types={"n": "count"})
+    assert ss.impute(counts, {"n": [1, None]})["n"].to_list() == [1, 2]

@@ -23,6 +23,7 @@ from sepset.cli.arguments import (
 from sepset.core import files
 from sepset.core.compiler import interpreted
 from sepset.core.errors import FormatError, ModelError, TooLarge
+from sepset.core.results import Distribution
 from sepset.data import tables
 from sepset.formats.uai_evidence import read_query
 from sepset.formats.uai_results import write_result
@@ -112,6 +113,10 @@ def query(
                 if names
                 else list(questions.marginals(network, **asked, **spread).values())
             )
+            if (quantile or at) and all(isinstance(each, Distribution) for each in answers):
+                raise ModelError(
+                    "--quantile and --at are for numbers, and these variables have states."
+                )
             if as_json:
                 each = [questions.query(network, n, **asked) for n in names] if joint else answers
                 document = documents.marginals(each, quantile or (), at or ())

@@ -71,6 +71,8 @@ def types(model: Model, kinds: Iterable[str] | None, bins: Iterable[str] | None)
     form = "VAR=COUNT, VAR=edges:A,B,... or VAR=by:COLUMN"
     for name, text in _pairs(bins, "--bins", form):
         numbers = list(map(number_in, names([text.removeprefix("edges:")])))
+        if name in found:
+            raise ModelError(f"--type and --bins both say what {name!r} is. Keep one.")
         if text.startswith("by:"):
             found[name] = Bins(by=text.removeprefix("by:"))
         elif None in numbers:

@@ -90,7 +90,12 @@ def _checked_edges(edges: Any) -> tuple[float, ...]:
         cuts = np.array(edges, np.float64)
     except (TypeError, ValueError):
         cuts = np.array(np.nan)
-    if cuts.ndim != 1 or np.isnan(cuts).any() or (cuts[1:] <= cuts[:-1]).any():
+    if (
+        cuts.ndim != 1
+        or not np.isfinite(cuts).any()
+        or np.isnan(cuts).any()
+        or (cuts[1:] <= cuts[:-1]).any()
+    ):
         raise ModelError(
             f"The edges of bins are a list of rising numbers, not {edges!r}. For a number of "
             "equally full bins, write Bins(quantiles=5)."

@@ -169,14 +169,14 @@ class NumericDistribution:
         levels = points[:, 0]
         if not ((levels > 0) & (levels < 1)).all():
             raise ModelError(f"A quantile's level is between 0 and 1, not {level!r:.80}.")
-        centre, reach = np.nan_to_num([self.mean, self.sd], posinf=1)
+        centre, reach = (self.mean, self.sd) if np.isfinite(self.sd) else (0.0, 1.0)
         low, high = centre - np.full(len(levels), reach), centre + np.full(len(levels), reach)
         for _ in range(200 if reach else 0):
             short = [self._below(low) >= levels, self._below(high) < levels]
             if not (short[0] | short[1]).any():
                 break
             low, high = low - short[0] * (high - low), high + short[1] * (high - low)
-        for _ in range(64 if reach else 0):
+        for _ in range((100 if self._law else 64) if reach else 0):
             middle = (low + high) / 2
             reached = self._below(middle) >= levels
             low, high = np.where(reached, low, middle), np.where(reached, middle, high)

@@ -7,6 +7,8 @@ from collections.abc import Iterable
 from decimal import Decimal
 from typing import Any
 
+import numpy as np
+
 from sepset.core.errors import DataError
 from sepset.core.states import State, number_in, spelling
 from sepset.data.frames import Column, Frame
@@ -17,6 +19,8 @@ MOST_WHOLE_NUMBERS = 1000
 MOST_FRACTIONS = 12
 FEWEST_IDENTIFIERS = 20
 MANY_NUMBERS = 30
+LARGEST = 1e140
+"""Of a measurement, so that sums of squares stay finite."""
 
 _DRESSED = re.compile(r"[-+($€£ ]*[1-9][0-9.,'\s]*[^0-9]{0,8}")
 """Such as 1,234.5, $12 or 12 kg."""
@@ -125,20 +129,16 @@ def measurement_in(value: Any) -> float | None:
     number = number_in(
         value.replace(",", ".").replace("\u2212", "-") if isinstance(value, str) else value
     )
-    return float(number) if number is not None and abs(number) < 1e300 else None
+    return float(number) if number is not None and abs(number) < LARGEST else None
 
 
 def are_measurements(column: Column, frame: Frame, rows: float, weight: float) -> bool:
     """Whether a column holds quantities, and not states or identifiers."""
     values = column.values
-    few = len(values) <= FEWEST_IDENTIFIERS
-    if column.categorical or (
-        few
-        and not any(
-            isinstance(v, float | Decimal) or (isinstance(v, str) and v[-1:].isdigit())
-            for v in values
-        )
-    ):
+    fractions = (
+        isinstance(v, float | Decimal | str) and measurement_in(v) is not None for v in values
+    )
+    if column.categorical or (len(values) <= MOST_FRACTIONS and not any(fractions)):
         return False
     numbers: list[Any] = values
     if set(map(type, values)) != {int}:
@@ -150,10 +150,18 @@ def are_measurements(column: Column, frame: Frame, rows: float, weight: float) -
     if any(number % 1 for number in known):
         typed = frame.from_text or str not in map(type, values)
         return len(known) > (min(MOST_FRACTIONS, weight / 3) if typed else MOST_FRACTIONS)
-    gapless = max(known) - min(known) + 1 == len(known)
-    if gapless and (min(known) in (0, 1) or len(known) == rows):  # Codes, or row numbers.
+    span = max(known) - min(known) + 1
+    if len(known) <= MOST_FRACTIONS or span == len(known) == rows:  # Such as row numbers.
         return False
-    return len(known) > min(MANY_NUMBERS, max(FEWEST_IDENTIFIERS, weight / 2))
+    counts = np.bincount(column.codes, minlength=len(values))[: len(values)]
+    if span == len(known) > MANY_NUMBERS and min(known) in (0, 1):
+        # Neighbouring amounts are about as common as each other, and neighbouring codes are not.
+        places = column.per_cell([-1 if v is None else v for v in map(measurement_in, values)], -1)
+        apart = np.bincount(places[places >= 0].astype(int))[int(min(known)) :].astype(float)
+        apart -= apart.mean()
+        return bool(apart[1:] @ apart[:-1] > 0.5 * (apart @ apart) + len(apart))
+    scattered = span > 2 * len(known) and np.median(counts) <= 2 and weight == rows
+    return bool(scattered or len(known) > min(MANY_NUMBERS, max(FEWEST_IDENTIFIERS, weight / 2)))
 
 
 def are_identifiers(distinct: int, rows: float, weight: float, numeric: bool) -> bool:

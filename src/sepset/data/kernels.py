@@ -72,9 +72,10 @@ def merge_rows(
 
 
 @kernel
-def are_finite(addresses: Ints, length: int, found: Array) -> None:
+def are_below(addresses: Ints, length: int, most: float, found: Array) -> None:
+    """Whether each column has no NaN, and is small enough even in sum."""
     for column in range(addresses.size):
         numbers, total = floats_at(addresses[column]), 0.0
         for i in range(length):
-            total += numbers[i] * 0.0
-        found[column] = total == 0
+            total += abs(numbers[i])
+        found[column] = total < most

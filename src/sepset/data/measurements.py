@@ -75,7 +75,9 @@ def read_all_numbers(
     columns = [read_only(np.ascontiguousarray(frame.numbers(header)).view()) for header in headers]
     addresses, whole = addresses_of(columns), np.empty(len(columns), bool)
     run_in_parallel(
-        lambda span: kernels.are_finite(addresses[slice(*span)], frame.height, whole[slice(*span)]),
+        lambda span: kernels.are_below(
+            addresses[slice(*span)], frame.height, cells.LARGEST, whole[slice(*span)]
+        ),
         spans(len(columns), (1 << 22) // max(1, frame.height)),
     )
     return [
@@ -85,9 +87,8 @@ def read_all_numbers(
 
 
 def _mended(frame: Frame, header: str, numbers: Floats, unknown: str) -> Floats:
-    odd = np.flatnonzero(
-        np.isinf(numbers) if frame.typed_as_numbers([header]) else ~np.isfinite(numbers)
-    )
+    sizes, typed = np.abs(numbers), frame.typed_as_numbers([header])
+    odd = np.flatnonzero(sizes >= cells.LARGEST if typed else ~(sizes < cells.LARGEST))
     if not odd.size:
         return numbers
     [column] = frame.part(header, odd).columns([header], {header: NUMBERS})
@@ -100,8 +101,8 @@ def _mended(frame: Frame, header: str, numbers: Floats, unknown: str) -> Floats:
     if unknown == "error" and (row := column.first_row(strangers)) is not None:
         raise DataError(
             f"The column {header!r} has {shown[column.codes[row]]!r} in {row_name(int(odd[row]))}, "
-            "which is not a finite number. To treat such values as missing, pass unknown='blank' "
-            "(--unknown blank)."
+            "which is not a number below 1e140. To treat such values as missing, pass "
+            "unknown='blank' (--unknown blank)."
         )
     numbers = numbers.copy()
     numbers[odd] = column.per_cell([np.nan if each is None else each for each in found], np.nan)

@@ -130,10 +130,10 @@ def _write_states(states: States | Bins | None) -> tuple[State, ...] | _Bins | N
 def _read_states(states: tuple[State, ...] | int | _Bins) -> Any:
     if not isinstance(states, _Bins):
         return states
-    bins = Bins(states.edges, states.quantiles, states.by)
-    if bins.edges is None:
+    bins = None if states.edges == () else Bins(states.edges, states.quantiles, states.by)
+    if bins and bins.edges is None:
         return bins
-    intervals = Intervals.between(bins.edges, states.typical)
+    intervals = Intervals.between(bins.edges if bins else (), states.typical)
     return intervals.plus(BLANK) if states.blank else intervals
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import repeat
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from sepset.core.arrays import Floats, ints, log
 from sepset.core.errors import ModelError, listing
 from sepset.core.factor_graph import Parameters
 from sepset.core.states import State, States
+from sepset.data.cells import LARGEST
 from sepset.data.coding import UNWEIGHTED, CodedRows
 from sepset.inference.exact.job import make_job
 from sepset.inference.exact.solver import Problem, solve
@@ -209,11 +210,12 @@ def numbers_in(model: BayesianNetwork, evidence: Given) -> list[Floats | None]:
         names = (name,) if name in layout.columns else layout.columns_of[name]
         values = list(value) if name not in layout.columns and np.iterable(value) else [value]
         plain = all(
-            isinstance(v, Real) and not isinstance(v, bool) and math.isfinite(v) for v in values
+            isinstance(v, Real) and not isinstance(v, bool) and abs(cast(float, v)) < LARGEST
+            for v in values
         )
         if len(values) != len(names) or not plain:
             wanted = (
-                "a finite number"
+                "a finite number, below 1e140"
                 if name in layout.columns
                 else f"a number for each of {listing(names)}"
             )
@@ -267,6 +269,9 @@ def intervened(
     imposed, tables, observed = {}, {}, dict(entries(given, "given"))
     for name, value in do.items():
         numeric = name in model.layout.columns_of
+        if name in model.layout.columns and not numeric:
+            owner = model.layout.owners[model.layout.columns[name]]
+            raise ModelError(f"{name!r} is one column of {owner!r}, which do= sets as a whole.")
         if not numeric:
             model.layout.number(name, "in do=")
         if not replaces(model, name, value):

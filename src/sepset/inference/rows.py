@@ -34,6 +34,7 @@ from sepset.inference.row_engines import (
 )
 from sepset.models.base import Model, require_model
 from sepset.models.family import state_columns
+from sepset.models.network import require_network
 
 
 def predict(
@@ -114,8 +115,21 @@ def impute(model: Model, data: Data, *, unknown: Unknown = "error") -> Any:
         )
     for name, number in numbers.items():
         blank = np.flatnonzero(np.isnan(np.asarray(rows.numbers[number])))
-        fills[frame.require(name, "a variable")] = Fill(blank, means.get(name, np.empty(0))[blank])
+        fills[frame.require(name, "a variable")] = Fill(
+            blank, _usable(model, name, means.get(name, np.empty(0))[blank])
+        )
     return frame.filled(fills)
+
+
+def _usable(model: Model, name: str, means: Floats) -> Floats:
+    """Means as values that the variable can take."""
+    if np.isnan(means).any():
+        raise ModelError(f"The distribution of {name!r} has no mean to fill its blanks with.")
+    network = require_network(model, "A number")
+    density = network.densities[
+        network.cpd_name(network.layout.owners[network.layout.columns[name]])
+    ]
+    return means.round() if density.whole else means
 
 
 def log_likelihood(model: Model, data: Data, *, unknown: Unknown = "error") -> Floats:

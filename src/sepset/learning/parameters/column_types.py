@@ -17,7 +17,9 @@ from sepset.data.coding import Unknown, read_columns
 from sepset.data.frames import Column, Frame
 from sepset.data.measurements import plainly_measured, read_numbers
 from sepset.learning.parameters.binning import make_bins
+from sepset.models.cpds.density import Density
 from sepset.models.cpds.gaussian import Gaussian
+from sepset.models.cpds.mixture import Mixture
 from sepset.models.cpds.poisson import Poisson
 from sepset.models.cpds.protocol import CPD
 from sepset.models.cpds.softmax import Logistic, Softmax
@@ -45,6 +47,12 @@ def with_types(model: BayesianNetwork, types: Types) -> tuple[BayesianNetwork, l
             raise ModelError(
                 f"types= makes {name!r} {kind}, but the model "
                 f"{'gives it states' if known else 'has a number there'}."
+            )
+        own = model.kinds.get(model.cpd_name(name))
+        density = own.components[0] if isinstance(own, Mixture) else own
+        if isinstance(density, Density) and density.numeric and density.whole != (kind == "count"):
+            raise ModelError(
+                f"types= makes {name!r} {kind}, but it has a {type(density).__name__}."
             )
         if isinstance(kind, Bins):
             bins[name] = kind

@@ -124,7 +124,7 @@ def climb(objective: Objective, starts: Points, max_iter: int, tol: float) -> li
         Accelerator(
             objective.rules, starts.values, objective.pseudocounts, objective.statistics.weight
         )
-        if tol and not objective.hard
+        if tol and not objective.hard and objective.statistics.has_blanks
         else None
     )
     running = np.arange(len(starts.values))
@@ -159,7 +159,10 @@ def climb(objective: Objective, starts: Points, max_iter: int, tol: float) -> li
         heights[-1][running] = points.height
         if tol and iteration >= _FLAT_STEPS:
             gain = points.height - heights[-1 - _FLAT_STEPS][running]
-            converged |= gain <= _FLAT * tol * np.abs(points.height)
+            flat = gain <= _FLAT * tol * np.abs(points.height)
+            # A step that keeps overshooting has yet to find its length.
+            seeking = bool(objective.rules.densities) and iteration < 4 * _FLAT_STEPS
+            converged |= flat & ~(seeking & (points.values == previous.values).all(axis=1))
     return [ended[number] for number in sorted(ended)]
 
 

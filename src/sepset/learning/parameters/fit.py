@@ -29,6 +29,7 @@ from sepset.learning.parameters.priors import Prior, table_priors
 from sepset.learning.parameters.reporting import make_report
 from sepset.learning.parameters.rules import Fixed, fixed_rows
 from sepset.learning.parameters.statistics import Statistics
+from sepset.learning.parameters.update import can_widen
 from sepset.models.network import BayesianNetwork, require_network
 from sepset.models.training import Training
 
@@ -120,8 +121,10 @@ def fit(
     outcome = learner.run(settings, random, held_out)
     statistics, end, declared = learner.statistics, outcome.best.end, model.declared_states
     priors = learner.priors.by_table
-    # Pseudocounts, and CPDs but tables, are for certain states, so those cannot be added to later.
-    kinds = learner.model.kinds
+    # Pseudocounts, and most CPDs but tables, are for certain states, which cannot be added to.
+    kinds = [
+        name for name in learner.model.kinds if not can_widen(learner.model, name, learner.fixed)
+    ]
     closed = {
         variable
         for name, each in priors.items()
@@ -129,7 +132,11 @@ def fit(
         for member in learner.model.family(name).variables
         for variable in model.same_states_as(member)
     }
-    closed |= {v for v in model.variables if isinstance(learner.model.domain(v), Intervals)}
+    closed |= {
+        v
+        for v in model.variables
+        if type(learner.model.domain(v)) is Intervals or not learner.model.domain(v)
+    }
     training = Training(
         counts=end.counts,
         seen=statistics.seen,

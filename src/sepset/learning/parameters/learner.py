@@ -83,6 +83,10 @@ class Learner:
         sharp = [name for name in self.model.sharp if DENSITY in frozen.get(name, ())]
         statistics = self.statistics = Statistics(layout, observations.groups, carried, sharp)
         self.notes = list(observations.notes)
+        stated = (
+            (name, each.cpd.density) for name, each in priors.items() if isinstance(each, Conjugate)
+        )
+        self._likes = {name: density for name, density in stated if density}
         rough = statistics.known
         if (
             layout.nodes
@@ -94,7 +98,7 @@ class Learner:
 
     @cached_property
     def starts(self) -> Starts:
-        return Starts(self.observations, self.rules, self.statistics.seen)
+        return Starts(self.observations, self.rules, self.statistics.seen, self._likes)
 
     def first_objective(self, *, hard: bool = False) -> Objective:
         """Under the prior that can be chosen before any inference."""

@@ -29,6 +29,9 @@ def make_report(learner: Learner, outcome: Outcome) -> Report:
         and (groups := collapsed_states(model, name, best.end.values, best.end.counts))
     }
     notes = list(dict.fromkeys(learner.notes))
+    rows = observations.rows
+    if learner.rules.densities and rows.total_weight < len(rows) / 2 and outcome.pseudocounts.any():
+        notes.append("Weights count as rows, and these are small, so the prior has more say.")
     if not best.converged:
         notes.append(
             f"The fit stopped after {counted(best.iterations, 'iteration')} without converging."

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import cached_property
 from itertools import compress
 
@@ -11,6 +12,7 @@ from sepset.core.arrays import Flags, Floats
 from sepset.learning.parameters.observations import Observations
 from sepset.learning.parameters.rules import Rules
 from sepset.learning.parameters.sketches import Sketcher
+from sepset.models.cpds.density import Density
 
 _THIN = 0.1
 """A table that fewer than this share of the rows show in full cannot choose its prior from them."""
@@ -19,7 +21,10 @@ _THIN = 0.1
 class Starts:
     """Flags here are by table."""
 
-    def __init__(self, observations: Observations, rules: Rules, seen: Floats) -> None:
+    def __init__(
+        self, observations: Observations, rules: Rules, seen: Floats, likes: Mapping[str, Density]
+    ) -> None:
+        """`rough` is taken at the values of `likes`, which are priors, where there are any."""
         model, rows, layout = observations.model, observations.rows, rules.layout
         self._rules, self._seen, self._given = rules, seen[: layout.size], model.known_values()
         graph, starts, named = layout.graph, layout.table_start[:-1], len(layout.names)
@@ -61,9 +66,15 @@ class Starts:
         self._guessed = [
             n for n in rules.densities if model.densities[n].values is None or n in model.sharp
         ]
-        self._random_densities = touched.intersection(self._guessed, informed)
+        self._touched = [name for name in rules.densities if name in touched and name in informed]
+        # Values that are the same in every state of a hidden variable would stay so.
+        self._random_densities = [
+            name
+            for name in self._touched
+            if name in self._guessed or _all_alike(model.densities[name])
+        ]
         self._sketcher = (
-            Sketcher(layout, model.densities, rows, latent)
+            Sketcher(layout, {**model.densities, **likes}, rows, latent)
             if layout.nodes and rows.total_weight
             else None
         )
@@ -93,15 +104,16 @@ class Starts:
         layout, rules = self._rules.layout, self._rules
         numbers, starts = np.arange(first, stop)[:, None], np.tile(self._given, (stop - first, 1))
         sketched = np.zeros((len(numbers), layout.size))
-        for index, number in enumerate(range(first, stop) if self._guessed else ()):
-            fresh = self._random_densities and self._sketcher
-            counts = (
-                self._sketcher.draw(random, number % 3 < 2)
-                if fresh and self._sketcher
-                else self.rough
-            )
-            sketched[index] = counts[: layout.size] * bool(fresh)
-            for name in self._guessed:
+        # Restarts that were asked for where nothing calls for noise are all noise.
+        redrawn = self._random_densities if self.has_noise else self._touched
+        for index, number in enumerate(range(first, stop)):
+            names = dict.fromkeys([*self._guessed, *(redrawn if number else ())])
+            if self._sketcher and names.keys() & redrawn:
+                counts = self._sketcher.draw(random, number % 3 < 2)
+                sketched[index] = counts[: layout.size]
+            elif names:
+                counts = self.rough
+            for name in names:
                 starts[index, layout.value_places[name]] = self._guess(name, counts)
         # Bold and cautious starts take turns: wide data favours the one, and narrow the other.
         shape = np.where(numbers % 2, 1.0, 6.0)
@@ -110,7 +122,7 @@ class Starts:
             noisy = np.broadcast_to(layout.spread_tables(self.random), noise.shape)
             weights = self._seen + np.where(noisy, self._marginals * noise + sketched, 1.0)
             exact = layout.spread_tables(self.given)
-        else:  # Restarts were asked for where nothing calls for noise, so they are all noise.
+        else:
             noisy = (numbers > 0) & layout.spread_tables(~self.uninformed)
             weights = np.where(noisy, noise, self._seen + 1)
             exact = ~noisy & layout.spread_tables(self.given)
@@ -123,6 +135,11 @@ class Starts:
         layout = self._rules.layout
         density, statistics = layout.densities[name], counts[layout.statistic_places[name]]
         density = density.at(density.start())
-        if not density.closed_form and name not in self._random_densities:
+        if not density.closed_form and name not in self._touched:
             return density.start()
         return density.estimate(density.combine(statistics, density.imagine(statistics, 0.1)))
+
+
+def _all_alike(density: Density) -> bool:
+    several = density.by_configuration and density.configuration_count > 1
+    return several and bool((density.parts == density.parts[0]).all())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
 from dataclasses import replace
 
 import numpy as np
@@ -16,6 +17,8 @@ from sepset.learning.parameters.interventions import Interventions
 from sepset.learning.parameters.learner import DEFAULT_MAX_ITER, DEFAULT_TOL, Learner, Settings
 from sepset.learning.parameters.observations import observe
 from sepset.learning.parameters.reporting import make_report
+from sepset.models.cpds.density import Density
+from sepset.models.family import Family
 from sepset.models.network import BayesianNetwork, require_network
 
 
@@ -66,7 +69,7 @@ def update(
                 "Fit again with that state declared."
             )
     for name, cpd in model.kinds.items():
-        if not cpd.family.same(wider.family(name)):
+        if not (cpd.family.same(wider.family(name)) or can_widen(model, name, before.fixed)):
             raise DataError(
                 f"These rows add the state {BLANK!r}, which {cpd.title} lacks. Fit again with that "
                 "state declared."
@@ -103,18 +106,33 @@ def update(
     return wider.with_values(end.values, training)
 
 
+def can_widen(model: BayesianNetwork, name: str, fixed: Container[str]) -> bool:
+    """Whether this CPD, which is not a table, can take more states of its parents."""
+    cpd = model.kinds[name]
+    return (
+        isinstance(cpd, Density) and cpd.closed_form and cpd.by_configuration and name not in fixed
+    )
+
+
 def _widened(counts: Floats, old: BayesianNetwork, new: BayesianNetwork) -> Floats:
     """Counts laid out for a model in which some variables have more states."""
     if new is old:
         return counts
-    wide = np.zeros(new.layout.statistic_count)
-    wide[new.layout.size :] = counts[old.layout.size :]
-    for name, family in new.layout.families.items():
-        before = old.layout.families[name]
-        places = [
-            np.array([states.match(state) for state in former])
-            for former, states in zip(before.domains, family.domains, strict=True)
-        ]
-        table = wide[new.layout.places[name]].reshape(family.shape)
-        table[np.ix_(*places)] = counts[old.layout.places[name]].reshape(before.shape)
+    wide, before, after = np.zeros(new.layout.statistic_count), old.layout, new.layout
+
+    def carry(source: Floats, target: Floats, former: Family, family: Family) -> None:
+        if former.same(family):
+            target[:] = source
+            return
+        pairs = [pair for pair in zip(former.domains, family.domains, strict=True) if pair[0]]
+        places = [np.array([states.match(state) for state in own]) for own, states in pairs]
+        shapes = [[*map(len, domains), -1] for domains in zip(*pairs, strict=True)]
+        target.reshape(shapes[1])[np.ix_(*places)] = source.reshape(shapes[0])
+
+    for name, place in after.places.items():
+        carry(counts[before.places[name]], wide[place], before.families[name], after.families[name])
+    for name, place in after.statistic_places.items():
+        carry(
+            counts[before.statistic_places[name]], wide[place], old.family(name), new.family(name)
+        )
     return wide

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from inspect import signature
 from itertools import combinations
 from typing import Any, ClassVar
 
 import numpy as np
 
-from sepset.core.arrays import Array, Flags, Floats
+from sepset.core.arrays import Array, Flags, Floats, Ints
 from sepset.core.errors import ModelError, listing
 from sepset.core.text import MOST_ROWS
 from sepset.models.cpds.density import Density
 from sepset.models.cpds.integration import Integral
 from sepset.models.cpds.newton import Newtonian
 from sepset.models.cpds.protocol import CPD, Cases
+
+_DRAWS = 1000
 
 
 class Custom(Newtonian):
@@ -43,6 +46,16 @@ class Custom(Newtonian):
             raise ModelError(
                 f"Give {self.title} a value, if only to start from, for {listing(lacking)}."
             )
+        inputs = self.family.numeric_parents
+        for method in (self.log_pdf, self.sample):
+            try:
+                signature(method).bind(None, *inputs, **self._given)
+            except TypeError as error:
+                raise ModelError(
+                    f"The {method.__name__} of {self.title} must take its numeric parents "
+                    f"({listing(inputs) or 'none'}) and then {listing(self._given) or 'nothing'}: "
+                    f"{error}."
+                ) from None
         tables = {name: self.family.by_state(each, name) for name, each in self._given.items()}
         self._constants = {name: tables[name] for name in tables if name not in self.bounds}
         self._low, self._high = np.array([*self.bounds.values()], float).reshape(-1, 2).T
@@ -109,13 +122,15 @@ class Custom(Newtonian):
 
         quadratic.weight[:], quadratic.height[:] = total(1.0), total(logs(0.0))
         room, axes = np.minimum(values - self._low, self._high - values), np.eye(self._width)
-        small = np.minimum(1e-6 * (np.abs(values) + 1e-3), 1e-4 * room)
+        information = self._information(cases, np.argwhere(counted), room)
+        quadratic.squares[:] = quadratic.weight[:, None] * information
+        small = np.minimum(1e-5 * information**-0.5, 1e-4 * room)
         for i, axis in enumerate(axes):
-            slopes = (logs(small * axis) - logs(-small * axis)) / (2 * small[places, i])
-            quadratic.gradient[:, i], quadratic.squares[:, i] = total(slopes), total(slopes**2)
+            quadratic.gradient[:, i] = total(logs(small * axis) - logs(-small * axis)) / (
+                2 * small[:, i]
+            )
         # Long steps see past kinks, such as those of an absolute value.
-        usual = np.sqrt((quadratic.weight[:, None] + 1e-300) / (quadratic.squares + 1e-300))
-        long = np.minimum(np.clip(0.05 * usual, small, 1e6 * small), room / 3)
+        long = np.minimum(0.05 * information**-0.5, room / 3)
         bends = np.empty((self._blocks, self._width, self._width))
 
         def bend(step: Floats) -> Any:
@@ -128,29 +143,62 @@ class Custom(Newtonian):
             bends[:, i, j] = bends[:, j, i] = both / 2
         # Far from the peak the surface may curve upwards, where Newton's step would go downhill.
         sizes, directions = np.linalg.eigh(bends)
-        bends = (directions * np.abs(sizes)[:, None]) @ directions.transpose(0, 2, 1)
+        sizes += np.maximum(-2 * sizes[:, :1], 0) + 1e-7 * quadratic.weight[:, None] * (
+            long**2 * information
+        ).min(axis=1, keepdims=True, initial=1)
+        bends = (directions * sizes[:, None]) @ directions.transpose(0, 2, 1)
         quadratic.curvature[:] = bends / (long[:, :, None] * long[:, None])
         return statistics
 
-    def estimate(self, statistics: Floats) -> Floats:
-        values = self.start().reshape(self._blocks, self._width)
-        if not values.size:
-            return values.reshape(-1)
-        step = super().estimate(statistics).reshape(values.shape) - values
-        # A value that heads out of bounds goes most of the way there, and the others go on alone.
-        room = 0.9 * np.where(step > 0, self._high - values, values - self._low)
-        blocked = np.abs(step) > room
-        if blocked.any():
-            held = statistics.copy()
-            quadratic = self._quadratic(held)
-            quadratic.origin[:], quadratic.gradient[:] = values, quadratic.at(values)[1]
-            quadratic.curvature[:] *= ~(blocked[:, :, None] | blocked[:, None])
-            step = np.where(blocked, step, super().estimate(held).reshape(values.shape) - values)
-            room = 0.9 * np.where(step > 0, self._high - values, values - self._low)
-        moved = values + np.sign(step) * np.minimum(
-            np.abs(step), room * (room > 1e-12 * (np.abs(values) + 1e-3))
+    def _information(self, cases: Cases, cells: Ints, room: Floats) -> Floats:
+        """What one row tells about each value, from rows drawn for some of these cases' parents."""
+        values, shape = self.start().reshape(room.shape), (cases.options, cases.rows)
+        random = np.random.default_rng(0)
+        picked = tuple(cells[random.integers(len(cells), size=_DRAWS)].T) if len(cells) else (0, 0)
+        # Every configuration gets draws, also one that no case has.
+        places = np.arange(max(_DRAWS, 20 * self._blocks)) % self._blocks
+        states = [each[None] for each in np.unravel_index(places, (1, *self.cards))[1:]]
+        inputs = [
+            np.resize(np.broadcast_to(each, shape)[picked], len(places))
+            for each in cases.numbers[:-1]
+        ]
+        drawn = Cases(states, inputs, 1, len(places))
+        drawn = drawn._replace(numbers=[*inputs, *self.draw(drawn, random)])
+        information, step = (
+            np.ones_like(values),
+            np.minimum(1e-7 * np.abs(values) + 1e-12, room / 10),
         )
-        return np.asarray(moved).reshape(-1)
+        for i, axis in enumerate(np.eye(self._width)):
+            for _ in range(8):  # A step grows until the density notices it.
+                up, down = (
+                    np.maximum(self._logs(drawn, values + s * step * axis)[0], -1e100)
+                    for s in (1, -1)
+                )
+                moved = np.bincount(places, np.minimum(((up - down) / 2) ** 2, 1)) / np.bincount(
+                    places
+                )
+                information[:, i] = np.maximum(moved, 1e-20) / step[:, i] ** 2
+                if moved.min() > 1e-18:
+                    break
+                step[:, i] = np.minimum(
+                    step[:, i] * np.where(moved > 1e-18, 1, 1e4), room[:, i] / 10
+                )
+        return information
+
+    def estimate(self, statistics: Floats) -> Floats:
+        """A value that heads out of bounds takes a step of its own, and the others go on alone."""
+        values, held = self.start().reshape(self._blocks, self._width), statistics.copy()
+        quadratic = self._quadratic(held)
+        quadratic.origin[:], quadratic.gradient[:] = values, quadratic.at(values)[1]
+        for _ in range(self._width + 1):
+            step = super().estimate(held).reshape(values.shape) - values if values.size else values
+            room = 0.9 * np.where(step > 0, self._high - values, values - self._low)
+            blocked = np.abs(step) > room
+            quadratic.curvature[:] *= np.eye(self._width, dtype=bool) | ~(
+                blocked[:, :, None] | blocked[:, None]
+            )
+        room *= room > 1e-12 * np.abs(values) + 1e-100
+        return np.asarray(values + np.sign(step) * np.minimum(np.abs(step), room)).reshape(-1)
 
     def draw(self, cases: Cases, random: np.random.Generator) -> Sequence[Array]:
         places = np.broadcast_to(cases.places(self.cards)[0], cases.rows)
@@ -170,7 +218,9 @@ class Custom(Newtonian):
                 return Cases(states, [*(np.full(size, each) for each in parents), *own], 1, size)
 
             draws = self.draw(given(4000), np.random.default_rng(0))[0]
-            found = Integral(lambda x: np.exp(self.log_density(given(len(x), x))[0]), draws)
+            found = Integral(
+                lambda x: np.nan_to_num(np.exp(self._logs(given(len(x), x))[0]), posinf=0), draws
+            )
             if not abs(found.total - 1) < 1e-3:
                 raise ModelError(
                     f"The density of {self.title} integrates to {found.total:.6g} and not to 1, so "

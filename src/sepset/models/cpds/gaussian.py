@@ -26,6 +26,7 @@ from sepset.models.cpds.density import Density
 from sepset.models.cpds.gaussian_algebra import INTERCEPT, SLOPES, VARIANCE, Shape
 from sepset.models.cpds.protocol import Cases
 
+_UNLIKELY = 0.002
 _FORMS = ("full", "diagonal", "tied")
 
 
@@ -69,8 +70,8 @@ class Gaussian(Density):
             )
         name = "sd" if "sd" in given else "variance"
         spread = self.family.by_state(given[name], name)
-        if spread.min() < 0:
-            raise ModelError(f"In {self.title}, the {name} {spread.min()} is negative.")
+        if not 0 <= spread.min() <= spread.max() < 1e150:
+            raise ModelError(f"In {self.title}, the {name} must be from 0 to 1e150.")
         columns = [self.family.by_state(given.get("mean", 0), "mean")]
         columns += [self.family.by_state(slopes[v], f"the slope on {v!r}") for v in inputs]
         self._set(np.column_stack([*columns, spread**2 if name == "sd" else spread]))
@@ -177,7 +178,7 @@ class Gaussian(Density):
     ) -> Floats:
         imagined, (inputs, outputs) = np.zeros(self.statistics_size), self._shape[:2]
         # Rows around a configuration's own mean keep a few real ones from fitting too well. They
-        # fade so fast that plenty of data gives maximum likelihood, however small its variance.
+        # fade so fast that plenty of data gives maximum likelihood.
         needed = 1 + (1 if self.diagonal else inputs + outputs)
         if rows is None and min(self.support(statistics).tolist()) > 80 * needed:
             return imagined
@@ -187,6 +188,7 @@ class Gaussian(Density):
         if rows is None:
             weights[:] = needed * np.exp(-np.minimum(seen / (2 * needed), 700))
             means[:] = np.where(seen[:, None] > 0, own_means, centre)
+            variances = variances * self._sharpness(statistics, variances[inputs:])
         else:
             between = seen @ (own_means - centre) ** 2 + own_spreads.sum(axis=0)
             variances = np.maximum(variances, between / (seen.sum() or 1))
@@ -195,6 +197,22 @@ class Gaussian(Density):
         if isinstance(like, Gaussian):
             self._draw_from(like, imagined, variances[:inputs])
         return imagined
+
+    def _sharpness(self, statistics: Floats, usual: Floats) -> Floats:
+        """The largest share of the usual variance that each configuration's noise could well be.
+
+        Equal values are weaker evidence than close ones, since rounding brings them about.
+        """
+        seen, (inputs, outputs) = self.support(statistics)[:, None], self._shape[:2]
+        spent = 1 + (0 if self.diagonal else inputs + np.arange(outputs))
+        freedom = np.maximum(seen - spent, 0.1)
+        noise = self.at(self.estimate(statistics)).equations()[:, :, VARIANCE] / usual
+        lucky = freedom * _UNLIKELY ** (2 / freedom) / 1.5  # About that quantile of a chi-square.
+        equal = np.exp(-np.minimum(freedom**2 / 2, 40))
+        shares: Floats = np.where(
+            noise > 10 * algebra.FLOOR, noise * np.maximum(seen, 1) / lucky, equal
+        ).clip(0, 1)
+        return shares if self.diagonal else shares.min(axis=1, keepdims=True)
 
     def _draw_from(self, like: Gaussian, imagined: Floats, variances: Floats) -> None:
         """Make the imaginary rows' own numbers follow `like`, given their parents."""

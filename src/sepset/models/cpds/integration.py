@@ -24,7 +24,7 @@ class Integral:
             legendre.legvander(self._nodes, _ORDER - 1)
         )
         draws = np.sort(draws)
-        reach = (draws[-1] - draws[0]) * np.geomspace(1e-4, 1e4, 60)
+        reach = (draws[-1] - draws[0]) * np.geomspace(1e-4, 1e14, 140)
         edges = np.unique(np.r_[draws[0] - reach, draws[::40], draws[-1], draws[-1] + reach])
         for _ in range(45):
             self._edges = edges

@@ -31,13 +31,13 @@ class Poisson(Density):
         if "rate" in self._given:
             self._set(self.family.by_state(self._given["rate"], "rate"))
             if not self.is_valid():
-                raise ModelError(f"In {self.title}, the rate {self.parts.min()} is negative.")
+                raise ModelError(f"In {self.title}, the rate must be from 0 to 1e18.")
 
     def written(self) -> dict[str, Any]:
         return {"rate": self.family.labelled(self.parts[:, 0])}
 
     def is_valid(self) -> bool:
-        return bool(self.parts.min() >= 0)
+        return bool(0 <= self.parts.min() <= self.parts.max() <= 1e18)
 
     def refuses(self, numbers: Floats) -> tuple[Flags, str]:
         return (numbers < 0) | (numbers > np.floor(numbers)), "whole numbers, zero or more"
