@@ -307,3 +307,65 @@ def test_a_bound_cpd_is_not_matched_by_position():
     cpd = B("a, b -> y", dict.fromkeys("aby", 2), {"y": ss.NoisyOr({"a": 0.1, "b": 0.9})}).cpd("y")
     with pytest.raises(ss.ModelError, match="does not suit"):
         B("a, b -> y", {"a": [1, 0], "b": 2, "y": 2}, {"y": cpd})
+
+
+NY = ["no", "yes"]
+MIXED = {
+    "a": ["no"] * 100 + ["yes"] * 100,
+    "y": ["no"] * 70 + ["yes"] * 30 + ["no"] * 20 + ["yes"] * 80,
+}
+
+
+@pytest.mark.parametrize(
+    "start",
+    [ss.Logistic({"a": 0}, -5), ss.Logistic({"a": 1e4}, -800), ss.Softmax({"a": [0, 90]}, [40, 0])],
+)
+def test_a_regression_leaves_a_saturated_start(start):
+    model = B("a -> y", {"a": NY, "y": NY}, {"a": [0.5, 0.5], "y": start})
+    close(ss.fit(model, MIXED, 0).cpd("y").to_table().values, [[0.7, 0.3], [0.2, 0.8]], 1e-6)
+    heights = [ss.log_likelihood(step.after, MIXED).sum() for step in ss.em_steps(model, MIXED, 0)]
+    assert (np.diff([ss.log_likelihood(model, MIXED).sum(), *heights]) > -1e-9).all()
+
+
+@pytest.mark.parametrize("prior", ["auto", 0])
+@pytest.mark.parametrize("first", [["no"] * 10, NY * 5])
+def test_a_regression_recovers_from_a_lopsided_first_batch(first, prior):
+    fitted = ss.fit(
+        B("a -> y", {"a": NY, "y": NY}, {"y": ss.Logistic()}), {"a": NY * 5, "y": first}, prior
+    )
+    assert not prior or 0.01 < fitted.cpd("y").row("no")["yes"] < 0.25
+    close(ss.update(fitted, MIXED).cpd("y").to_table().values, [[0.7, 0.3], [0.2, 0.8]], 0.06)
+
+
+def test_an_order_of_states_is_never_guessed():
+    for cpd, cells in (
+        (ss.Deterministic("max"), ["low", "high"]),
+        (ss.NoisyOr(), ["fail", "pass"]),
+        (ss.Deterministic("or"), ["yes", "yes"]),
+    ):
+        with pytest.raises(ss.DataError, match="order of the states of 'a'"):
+            ss.fit(B("a -> y", cpds={"y": cpd}), {"a": cells, "y": cells})
+    model = B("a -> y", cpds={"y": ss.NoisyOr()})
+    close(ss.fit(model, MIXED, 0).cpd("y").strengths["a"], 5 / 7, 1e-5)
+    with pytest.raises(ss.ModelError, match="hard-em"):
+        ss.fit(model, MIXED, method="hard-em")
+
+
+def test_learned_splits_are_not_known_before_nor_kept_after():
+    model = B("a -> y", {"a": NY, "y": NY}, {"y": ss.Tree()})
+    assert not ss.separated(model, "a", "y", {}, in_context=True)
+    stump = ss.fit(model, {"a": NY, "y": NY})
+    assert stump.without_cpds() == model
+    assert ss.fit(stump.without_cpds(), MIXED).cpd("y").parents_in({}) == ("a",)
+
+
+def test_implied_states_cover_every_parent():
+    states = {"s": 2, "a": [0, 5], "b": [1, 2, 3]}
+    model = B(
+        "a, b -> top; a, s, b -> copy",
+        states,
+        {"top": ss.Deterministic("max"), "copy": ss.Multiplexer("s")},
+    )
+    assert model.states("top") == model.states("copy") == (0, 1, 2, 3, 5)
+    with pytest.raises(ss.ModelError, match=r"fails on the parents' states \(0, 1\)"):
+        B("a, b -> y", {"a": 2, "b": [1]}, {"y": ss.Deterministic(lambda a: a)})

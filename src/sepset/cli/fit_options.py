@@ -89,7 +89,11 @@ def cpds(model: Model, texts: Iterable[str] | None) -> dict[str, CPD]:
     for name, text in _pairs(texts, "--cpd", "VAR=KIND"):
         kind, *details = text.lower().split(":")
         number = number_in(details[-1]) if details else None
-        if kind in ("logistic", "softmax") and details[:-1] in (["l1"], ["l2"]):
+        if (
+            kind in ("logistic", "softmax")
+            and details[:-1] in (["l1"], ["l2"])
+            and number is not None
+        ):
             found[name] = KINDS[kind](**{details[0]: number})
         elif kind == "mixture" and len(details) == 1:
             found[name] = Mixture(

@@ -284,7 +284,11 @@ def intervened(
             raise ModelError(f"In do=, a {type(value).__name__} does not suit {name!r}.")
         else:
             table = value.weights if isinstance(value, Marginal) else value
-            tables[name] = value.parents if isinstance(value, CPD) and value.is_bound else (), table
+            parents = model.parents(name) if isinstance(value, CPD) and not numeric else ()
+            tables[name] = (
+                value.parents if isinstance(value, CPD) and value.is_bound else parents,
+                table,
+            )
     return model.with_families(tables) if tables else model, imposed
 
 

@@ -97,13 +97,14 @@ class Declarations(Model):
                 raise ModelError(
                     f"{variable!r} has states, but a {type(cpd).__name__} is for a number."
                 )
-            inputs = list(map(self.domain, self._parents[variable]))
+            inputs = {parent: self.domain(parent) for parent in self._parents[variable]}
+            known = {parent: states for parent, states in inputs.items() if states is not None}
             if (
-                None not in inputs
+                len(known) == len(inputs)
                 and self.domain(variable) is None
                 and variable not in self._binning
             ):
-                implied = cpd.states if cpd.is_bound else cpd.implied_states(inputs)  # type: ignore[arg-type]
+                implied = cpd.states if cpd.is_bound else cpd.implied_states(known)
                 self._states |= (
                     dict.fromkeys(self.same_states_as(variable), implied) if implied else {}
                 )

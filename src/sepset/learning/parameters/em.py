@@ -23,6 +23,7 @@ _PATIENCE = 10
 """Steps without a better held-out likelihood before early stopping."""
 _FLAT_STEPS, _FLAT = 30, 1e-5
 """An objective that gains under this share of `tol` in so many steps is on a ridge of optima."""
+_MOST_HALVINGS = 50
 _RACE_FROM, _RACE_WINDOW, _RACE_HORIZON = 24, 8, 100
 
 
@@ -57,8 +58,13 @@ class Objective:
         """Textbook EM from one start, without end."""
         points = self.at(start[None])
         while True:
+            following = self.after(points)
+            for _ in range(_MOST_HALVINGS):
+                if np.array_equal(following.values, points.updated):
+                    break
+                points, following = following, self.after(following)
             yield points
-            points = self.after(points)
+            points = following
 
     def settled(self, points: Points, gain: Floats, tol: float) -> Flags:
         """Whether neither the objective nor any parameter moves by more than `tol`.

@@ -118,6 +118,18 @@ class Learner:
                 "method='gradient' learns only probabilities, and the CPD of "
                 f"{listing(self.model.densities)} has other numbers. Use the default, 'em'."
             )
+        layout = self.model.layout
+        chosen = {
+            *layout.determined,
+            *(variable for node in layout.nodes for variable in node.states),
+        }
+        if settings.method == "hard-em" and not chosen.issuperset(
+            range(len(layout.names), layout.graph.variable_count if layout.size else 0)
+        ):
+            raise ModelError(
+                "method='hard-em' would also choose which cause of a noisy CPD acted in each row, "
+                "which biases the strengths badly. Use the default, 'em'."
+            )
         objective = self.first_objective(hard=settings.method == "hard-em")
         climbs: list[Climb] = []
         at_once = _MOST_PARAMETERS_AT_ONCE // max(1, self.model.layout.statistic_count)

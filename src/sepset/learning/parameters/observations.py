@@ -11,7 +11,7 @@ import numpy as np
 
 from sepset.core.arrays import Flags
 from sepset.core.errors import DataError, listing, suggestion
-from sepset.core.states import BLANK, NUMBERS, State, States, number_in
+from sepset.core.states import BLANK, NUMBERS, State, States, number_in, spelling
 from sepset.data import cells
 from sepset.data.coding import (
     CodedRows,
@@ -27,6 +27,11 @@ from sepset.learning.parameters.column_types import Typing
 from sepset.learning.parameters.interventions import Group, Interventions, grouped, rows_set
 from sepset.models.cpds.protocol import CPD, Cases
 from sepset.models.network import BayesianNetwork, require_network
+
+_ABSENT_THEN_PRESENT = {
+    ("no", "yes"), ("n", "y"), ("false", "true"), ("f", "t"), ("absent", "present"), ("off", "on"),
+    ("negative", "positive"), ("neg", "pos"),
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -122,6 +127,8 @@ def observe(
         if not found:
             checked = name not in discrete
             found = _states_from(own, states.get(name), frame, size if checked else None, notes)
+            if found and kinds:
+                _require_order(model, kinds, group, found, any(c.categorical for c in own.values()))
         if not found:
             raise _no_states(name, frame, name in columns)
         if len(found) == 1 and name not in states and name not in blank_state:
@@ -152,6 +159,26 @@ def observe(
     return Observations(model, rows, grouped(model, rows, intervened), notes)
 
 
+def _require_order(
+    model: BayesianNetwork,
+    kinds: Mapping[str, CPD],
+    group: Sequence[str],
+    found: States,
+    declared: bool,
+) -> None:
+    """The alphabet does not say which state is absent, or which is the higher."""
+    users = (model.cpd_name(each) for name in group for each in (name, *model.children(name)))
+    user = next((name for name in users if name in kinds and kinds[name].is_ordinal), None)
+    spelt = tuple(map(spelling, found))
+    natural = spelt in _ABSENT_THEN_PRESENT or str not in map(type, spelt)
+    if user and not (len(found) > 1 and (declared or natural)):
+        raise DataError(
+            f"The {type(kinds[user]).__name__} of {user!r} depends on the order of the states of "
+            f"{group[0]!r}, and the data shows only that it has {listing(found)}. Declare them, "
+            f"absent or lowest first (states= or --states {group[0]}=...)."
+        )
+
+
 def _implied(
     model: BayesianNetwork,
     name: str,
@@ -161,7 +188,9 @@ def _implied(
     frame: Frame,
 ) -> States | None:
     """The states that follow from the parents', unless the data spells them in another way."""
-    found = cpd and cpd.implied_states([settled.get(each, NUMBERS) for each in model.parents(name)])
+    found = cpd and cpd.implied_states(
+        {each: settled.get(each, NUMBERS) for each in model.parents(name)}
+    )
     values = (
         v for column in columns.values() for v in column.values if not cells.is_blank(v, frame)
     )

@@ -44,7 +44,9 @@ def parameter_draws(model: BayesianNetwork, data: Data = None) -> Floats:
     # "auto" is tuned for a good estimate and no prior is improper, so neither can give a spread.
     vague = np.add.reduceat(priors.stated, layout.table_start[:-1]) == 0
     pseudocounts = (priors.stated + priors.weak(vague)) * rules.free
-    number = int(np.clip(_PARAMETERS_IN_ALL_DRAWS / layout.size, _FEWEST_DRAWS, _MOST_DRAWS))
+    number = int(
+        np.clip(_PARAMETERS_IN_ALL_DRAWS / max(1, layout.size), _FEWEST_DRAWS, _MOST_DRAWS)
+    )
     require_memory(
         40 * number * layout.size, "An interval for this model", "Ask without interval=."
     )
@@ -106,7 +108,7 @@ def _credited_counts(model: BayesianNetwork, rules: Rules) -> Floats:
     ]
     if unseen:
         raise ModelError(
-            f"No row shows the whole family of {listing(unseen, 4)}, so an interval needs the rows "
+            f"No row shows all that {listing(unseen, 4)} depends on, so an interval needs the rows "
             "themselves, which a saved or updated model does not keep. Pass them as data= (--data)."
         )
     expected = layout.row_sums(training.counts)

@@ -79,8 +79,7 @@ def _checked_conjugate(family: Family, own: CPD | None, prior: Conjugate) -> Con
     sizes = [(each.rows, each.density and each.density.size) for each in (own, like) if each]
     if not like or not like.has_values or sizes[0] != sizes[1]:
         raise ModelError(
-            f"The Conjugate prior of {family.name!r} needs a CPD of its own kind and form, with "
-            "values."
+            f"The prior of {family.name!r} needs a CPD of its own kind and form, with values."
         )
     return Conjugate(like, prior.rows)
 

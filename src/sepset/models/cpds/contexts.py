@@ -132,11 +132,15 @@ class _ByContext(CPD):
 
     def independencies(self) -> list[tuple[dict[str, tuple[State, ...]], tuple[str, ...]]]:
         """Each context in which the variable ignores some of its parents, and those parents."""
+        if not self.is_bound or self.needs_shape:
+            self._require_values()
         named = map(self._named, self._contexts)
         pairs = ((each, tuple(v for v in self.parents if v not in each)) for each in named)
         return [pair for pair in pairs if pair[1]]
 
     def parents_in(self, context: Mapping[str, Any]) -> tuple[str, ...]:
+        if self.needs_shape:
+            return super().parents_in(context)
         known = dict(self._test(name, context[name]) for name in self.parents if name in context)
         possible = [c for c in self._contexts if all(self._allowed(c, a) & known[a] for a in known)]
         tested = set().union(*possible) - known.keys()
@@ -149,12 +153,16 @@ class Tree(_ByContext):
     root: a leaf, or a pair of a parent and a mapping from its states to subtrees. A tuple of states
         shares one subtree. A leaf is a row, or None for `fit` to learn. With no root at all, `fit`
         also learns the tree.
+    grown: whether the splits came from `fit`, so that they are forgotten with the leaves.
     """
 
     kind = "tree"
 
-    def __init__(self, root: Any = None) -> None:
-        super().__init__(root=root)
+    def __init__(self, root: Any = None, *, grown: bool = False) -> None:
+        super().__init__(root=root, grown=bool(grown) or None)
+
+    def forgotten(self) -> CPD:
+        return Tree() if "grown" in self._given else super().forgotten()
 
     @property
     def needs_shape(self) -> bool:
@@ -193,7 +201,7 @@ class Tree(_ByContext):
         self._settle(contexts, rows)
 
     def written(self) -> dict[str, Any]:
-        return {"root": self._spelt(self._root, self._row_values().__getitem__)}
+        return self._given | {"root": self._spelt(self._root, self._row_values().__getitem__)}
 
     def _spelt(self, node: Any, leaf: Any) -> Any:
         if not isinstance(node, tuple):
@@ -213,7 +221,7 @@ class Tree(_ByContext):
                     "observed. Give its splits, with None for each leaf."
                 )
         root = grow(columns, self.family.domains, weights)
-        return Tree(self._spelt(root, lambda _: [])).bind(self.family)
+        return Tree(self._spelt(root, lambda _: []), grown=True).bind(self.family)
 
 
 class Rules(_ByContext):

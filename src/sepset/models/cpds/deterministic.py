@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,20 @@ _FOLDS: dict[str, np.ufunc] = {
     "count": np.add,
 }
 _MOST_CALLS = 1 << 22
+
+
+def _covering(domains: Sequence[States], *, ordered: bool) -> States | None:
+    """All of these states, unless they must be `ordered` and nothing says how."""
+    every, widest = list(dict.fromkeys(chain(*domains))), max(domains, key=len)
+    if len(every) == len(widest):
+        return widest
+    return (
+        States(sorted(every))
+        if {*map(type, every)} == {int}
+        else None
+        if ordered
+        else States(every)
+    )
 
 
 class Deterministic(CPD):
@@ -52,15 +67,21 @@ class Deterministic(CPD):
         function = self._given["function"]
         return function if isinstance(function, str) else None
 
-    def implied_states(self, parents: Sequence[States]) -> States | None:
-        if not all(parents) or (self._fold and not parents):
+    @property
+    def is_ordinal(self) -> bool:
+        return self._fold not in (None, "sum")
+
+    def implied_states(self, parents: Mapping[str, States]) -> States | None:
+        domains = list(parents.values())
+        if not all(domains) or (self._fold and not domains):
             return None
         if self._fold in ("sum", "count"):
-            return States(self._reached(self._terms(parents, None))[-1].tolist())
+            return States(self._reached(self._terms(domains, None))[-1].tolist())
+        if self._fold in ("min", "max"):
+            return _covering(domains, ordered=True)
         if self._fold:
-            widest = max(parents, key=len)
-            return widest if self._fold in ("min", "max") or len(widest) == 2 else States([0, 1])
-        results = in_natural_order(dict.fromkeys(self._results(parents)))
+            return widest if len(widest := max(domains, key=len)) == 2 else States([0, 1])
+        results = in_natural_order(dict.fromkeys(self._results(domains)))
         return States.declare("the function's results", results)
 
     def _results(self, parents: Sequence[States]) -> list[State]:
@@ -76,7 +97,12 @@ class Deterministic(CPD):
         for key in configurations(parents):
             if not callable(function) and key not in known:
                 raise ModelError(f"The mapping of a Deterministic has no result for {key!r}.")
-            result = function(*key) if callable(function) else known[key]
+            try:
+                result = function(*key) if callable(function) else known[key]
+            except Exception as error:
+                raise ModelError(
+                    f"The function of a Deterministic fails on the parents' states {key!r}: {error}"
+                ) from error
             results.append(result.item() if isinstance(result, np.generic) else result)
             if not isinstance(results[-1], str | int):
                 raise ModelError(
@@ -143,9 +169,9 @@ class Deterministic(CPD):
             return
         sizes = list(map(len, self._values))
         wiring.require_room(sum(len(n) * s * s for n, s in zip(self._numbers, sizes, strict=True)))
-        chain = wiring.helpers(sizes[:-1])
-        wiring.derive(chain, parents, self._partial_results)
-        for index, (parent, link) in enumerate(zip(parents, [*chain, child], strict=True)):
+        links = wiring.helpers(sizes[:-1])
+        wiring.derive(links, parents, self._partial_results)
+        for index, (parent, link) in enumerate(zip(parents, [*links, child], strict=True)):
             folded = self._numbers[index]
             if index:
                 folded = _FOLDS[self._fold].outer(self._values[index - 1], folded)
@@ -155,7 +181,7 @@ class Deterministic(CPD):
                 if link == child
                 else places == np.arange(sizes[index])
             )
-            wiring.constant([(*chain[max(index - 1, 0) : index], parent, link)], table)
+            wiring.constant([(*links[max(index - 1, 0) : index], parent, link)], table)
 
     def _partial_results(self, cases: Cases) -> Iterator[Array]:
         total = None
@@ -204,8 +230,10 @@ class Multiplexer(CPD):
             )
         super().__init__(selector=selector, sources=sources)
 
-    def implied_states(self, parents: Sequence[States]) -> States | None:
-        return parents[1] if len(parents) > 1 and "selector" not in self._given else None
+    def implied_states(self, parents: Mapping[str, States]) -> States | None:
+        selector = self._given.get("selector", next(iter(parents), None))
+        sources = [states for name, states in parents.items() if name != selector]
+        return _covering(sources, ordered=False) if sources and all(sources) else None
 
     def read(self) -> None:
         if len(self.parents) < 2:

@@ -16,6 +16,8 @@ from sepset.core.compiler import kernel
 from sepset.core.machine import require_memory
 from sepset.models.cpds.density import Density
 
+_LONGEST_STEP = 2.5
+
 
 class Quadratic(NamedTuple):
     """Views of some statistics, each with a first axis for the blocks."""
@@ -66,8 +68,12 @@ class Newtonian(Density):
         return statistics, quadratic
 
     def _shrunk(self) -> Flags:
-        """The values of a block that priors and penalties act on."""
+        """The values of a block that penalties act on."""
         return np.ones(self._width, bool)
+
+    def _metric(self, quadratic: Quadratic) -> Floats | None:
+        """For one block: a measure of steps that holds wherever the curvature vanishes."""
+        return None
 
     def _penalties(self) -> tuple[float, float]:
         """L1 and L2."""
@@ -111,6 +117,19 @@ class Newtonian(Density):
         (l1, l2), shrunk = self._penalties(), self._shrunk()
         gradient = quadratic.at(values)[1] - l2 * shrunk * values
         curvature = quadratic.curvature + np.diag(l2 * shrunk)
+        if (metric := self._metric(quadratic)) is not None:
+            # Damping in proportion to the gradient bounds a step, and vanishes at the peak.
+            [own], [pull] = (
+                values,
+                gradient
+                - l1
+                * shrunk
+                * np.where(values, np.sign(values), np.clip(gradient / (l1 or 1), -1, 1)),
+            )
+            reach = max(_LONGEST_STEP, np.sqrt(own @ metric @ own) / 2)
+            curvature = (
+                curvature + metric * np.sqrt(abs(pull @ np.linalg.solve(metric, pull))) / reach
+            )
         if not l1:
             return (values + _solved(curvature, gradient[..., None])[..., 0]).reshape(-1)
         blocks = zip(values, gradient, curvature, strict=True)
@@ -122,8 +141,7 @@ class Newtonian(Density):
         imagined, quadratic = self._blank()
         if like:
             quadratic.origin[:] = like.start().reshape(self._blocks, -1)
-        information = self._quadratic(statistics).information() * (bool(like) | self._shrunk())
-        quadratic.curvature[:] = np.diag((rows or 0) * information)
+        quadratic.curvature[:] = np.diag((rows or 0) * self._quadratic(statistics).information())
         return imagined
 
     def units(self, statistics: Floats) -> Floats:

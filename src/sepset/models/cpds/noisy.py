@@ -48,6 +48,10 @@ class NoisyMax(CPD):
     def __init__(self, effects: Mapping[str, Any] | None = None, leak: Any = None) -> None:
         super().__init__(effects=effects, leak=leak)
 
+    @property
+    def is_ordinal(self) -> bool:
+        return True
+
     def read(self) -> None:
         parents, domains = self.parents, self.family.domains
         # A row for the leak, and then one for each state of each parent.
@@ -161,7 +165,7 @@ class NoisyOr(NoisyMax):
                 )
 
     def _fill(self, values: Floats, causes: Mapping[str, Any], leak: Any) -> None:
-        given = [leak or 0.0, *map(causes.__getitem__, self.parents)]
+        given = [0.0 if leak is None else leak, *map(causes.__getitem__, self.parents)]
         chances = self.family.finite(given, (len(given),), "the leak and the strengths")
         if not 0 <= chances.min() <= chances.max() <= 1:
             worst = int(np.abs(chances - 0.5).argmax())

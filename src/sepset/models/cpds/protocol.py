@@ -12,16 +12,18 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from copy import copy
+from inspect import signature
+from math import prod
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from sepset.core.arrays import Array, Flags, Floats, Ints, read_only
-from sepset.core.errors import ModelError, listing
+from sepset.core.errors import ModelError, TooLarge, listing
 from sepset.core.results import Distribution
 from sepset.core.states import States, row_number
 from sepset.core.text import MOST_ROWS
-from sepset.models.family import Family
+from sepset.models.family import MOST_ENTRIES, Family
 
 if TYPE_CHECKING:
     from sepset.models.cpds.density import Density
@@ -118,9 +120,14 @@ class CPD:
         """The entries of `rows` that are zero whatever the data says."""
         return None
 
-    def implied_states(self, parents: Sequence[States]) -> States | None:
+    def implied_states(self, parents: Mapping[str, States]) -> States | None:
         """The variable's states, if they follow from the parents'."""
         return None
+
+    @property
+    def is_ordinal(self) -> bool:
+        """Whether the order of its family's states, such as which is absent, gives it meaning."""
+        return False
 
     def number_names(self, variable: str) -> tuple[str, ...]:
         """The names of a numeric variable's numbers."""
@@ -250,6 +257,11 @@ class CPD:
         if not all(self.family.domains):
             raise ModelError(f"No table can stand for {self.title}, which involves numbers.")
         shape = self.family.shape
+        if prod(shape) > MOST_ENTRIES:
+            raise TooLarge(
+                f"This needs {self.title} as a table, which would have over {MOST_ENTRIES:,} "
+                "entries."
+            )
         count = self.family.size // shape[-1]
         values = np.empty((count, shape[-1]))
         for start in range(0, count, 1 << 16):
@@ -278,9 +290,12 @@ class CPD:
         return self._with()
 
     def __getattr__(self, name: str) -> Any:
-        if name[0] == "_" or name == "family" or name not in (found := self.arguments()):
-            raise AttributeError(f"This {type(self).__name__} has no {name!r}.")
-        return found[name]
+        if name[0] != "_" and name != "family":
+            if name in (found := self.arguments()):
+                return found[name]
+            if name not in self.learned and name in (taken := signature(type(self)).parameters):
+                return taken[name].default
+        raise AttributeError(f"This {type(self).__name__} has no {name!r}.")
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and plain(self.arguments()) == plain(other.arguments())

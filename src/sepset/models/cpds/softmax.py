@@ -16,7 +16,7 @@ from sepset.core.arrays import Array, Flags, Floats, log_sum
 from sepset.core.errors import ModelError, counted, listing
 from sepset.core.text import MOST_ROWS, figure, grid
 from sepset.models.cpds.density import Density
-from sepset.models.cpds.newton import Newtonian
+from sepset.models.cpds.newton import Newtonian, Quadratic
 from sepset.models.cpds.protocol import CPD, Cases
 
 _CELLS_AT_ONCE = 1 << 19
@@ -204,6 +204,19 @@ class Softmax(Newtonian):
     def _shrunk(self) -> Flags:
         return np.arange(self.size) >= self._scores
 
+    def _metric(self, quadratic: Quadratic) -> Floats:
+        """One row's curvature at even odds, were the parents independent."""
+        own = slice(None, None, self._scores)
+        means = (
+            quadratic.sums[0, own] / quadratic.weight[0]
+            if quadratic.weight[0]
+            else np.zeros(self._first[-1])
+        )
+        means[0], variances = 0.5, (quadratic.information() * self._shrunk())[own]
+        return np.kron(np.diag(variances) + np.outer(means, means), np.eye(self._scores)).astype(
+            float
+        )
+
     def _penalties(self) -> tuple[float, float]:
         return self._given.get("l1", 0.0), self._given.get("l2", 0.0)
 
@@ -212,7 +225,10 @@ class Softmax(Newtonian):
     ) -> Floats:
         # By default one row, which keeps the weights finite where the classes can be told apart.
         rows = float(not any(self._penalties())) if rows is None else rows
-        return Newtonian.imagine(self.at(np.zeros(self.size)), statistics, rows, like)
+        imagined, quadratic = self._blank()
+        quadratic.origin[:] = like.start() if like else 0
+        quadratic.curvature[:] = rows * self._metric(self._quadratic(statistics))
+        return imagined
 
     def free_parameters(self) -> int:
         return self._first[-1] * (len(self.states) - 1)
@@ -222,7 +238,7 @@ class Softmax(Newtonian):
         if len(self.states) > 1 and -quadratic.height[0] < 1e-6 * quadratic.weight[0]:
             yield (
                 f"The parents of {self.name!r} tell its states apart perfectly, so the data puts "
-                "no bound on its weights. Use a prior, l1= or l2=."
+                "no bound on its weights. Use a prior, such as the default."
             )
 
     def to_text(self, most_rows: int = MOST_ROWS) -> str:
