@@ -117,7 +117,7 @@ def _draw_by_cpd(
     layout, parents = model.layout, model.parents(name)
     states = [codes[None, layout.numbers[each]] for each in parents if each in layout.numbers]
     inputs = [
-        np.asarray(numbers[layout.columns[each]], float)
+        np.ascontiguousarray(numbers[layout.columns[each]], float)
         for each in parents
         if each in layout.columns
     ]

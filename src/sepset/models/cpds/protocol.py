@@ -43,14 +43,14 @@ class Cases(NamedTuple):
     states: Sequence[Array]
     """Positions, for each discrete member: shaped (options, 1), or (1, rows) if observed."""
     numbers: Sequence[Floats]
-    """A column for each numeric parent, and then the variable's own, unless it is to be drawn."""
+    """A contiguous column for each numeric parent, then the variable's own unless it is drawn."""
     options: int
     rows: int
 
-    def only(self, rows: Flags) -> Cases:
+    def only(self, rows: Flags | slice) -> Cases:
         states = [each[:, rows] if each.shape == (1, self.rows) else each for each in self.states]
-        numbers = [each[rows] for each in self.numbers]
-        return Cases(states, numbers, self.options, int(np.count_nonzero(rows)))
+        count = len(range(self.rows)[rows]) if isinstance(rows, slice) else np.count_nonzero(rows)
+        return Cases(states, [each[rows] for each in self.numbers], self.options, int(count))
 
     def configurations(self, cards: Sequence[int]) -> tuple[Ints, Array]:
         """The first members' joint state as an option's part plus a row's, which may be empty."""

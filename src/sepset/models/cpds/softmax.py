@@ -12,14 +12,27 @@ from typing import Any, ClassVar
 import numpy as np
 
 from sepset.core import options
-from sepset.core.arrays import Array, Flags, Floats, log_sum
+from sepset.core.arrays import Array, Flags, Floats, Ints, log_sum
+from sepset.core.compiler import kernel
 from sepset.core.errors import ModelError, counted, listing
+from sepset.core.pointers import addresses_of, floats_at
 from sepset.core.text import MOST_ROWS, figure, grid
 from sepset.models.cpds.density import Density
 from sepset.models.cpds.newton import Newtonian, Quadratic
 from sepset.models.cpds.protocol import CPD, Cases
 
-_CELLS_AT_ONCE = 1 << 19
+_CELLS_AT_ONCE = 1 << 17
+
+
+@kernel
+def _add_products(weights: Floats, addresses: Ints, centres: Floats, scores: Floats) -> None:
+    """Add to each state's scores its weighted sum of the columns."""
+    for column in range(addresses.size):
+        numbers, centre = floats_at(addresses[column]), centres[column]
+        for state in range(len(weights)):
+            weight, out = weights[state, column], scores[state]
+            for row in range(out.size if weight else 0):
+                out[row] += weight * (numbers[row] - centre)
 
 
 class Softmax(Newtonian):
@@ -71,6 +84,10 @@ class Softmax(Newtonian):
         self._first = list(accumulate(sizes, initial=1))
         self._measure(1, self._first[-1] * self._scores)
         self._centre = np.zeros(len(self.parents))
+        self._numeric = [
+            first for first, own in zip(self._first, family.domains, strict=True) if not own
+        ]
+        """The features that are numbers."""
         for name, centre in given.get("centre", {}).items():
             self._centre[family.parent_axis(name, self.title)] = family.finite(
                 centre, (), "a centre"
@@ -133,26 +150,26 @@ class Softmax(Newtonian):
                 centre[name] = float(known.mean())
         return type(self)(**self.settings(), centre=centre).bind(self.family)
 
-    def _members(self, cases: Cases) -> Iterator[tuple[slice, Array, bool]]:
-        """Each parent's features, its values, and whether it is discrete."""
-        states, numbers = iter(cases.states), iter(cases.numbers)
-        for axis, own in enumerate(self.family.domains[:-1]):
-            values = next(states) if own else next(numbers)[None] - self._centre[axis]
-            yield slice(*self._first[axis : axis + 2]), values, bool(own)
+    def _discrete(self, cases: Cases) -> Iterator[tuple[slice, Array]]:
+        """Each discrete parent's features, and its states."""
+        axes = (axis for axis, own in enumerate(self.family.domains[:-1]) if own)
+        for axis, states in zip(axes, cases.states, strict=False):
+            yield slice(*self._first[axis : axis + 2]), states
 
     def _log_probabilities(self, cases: Cases) -> Floats:
         """(state, option, row), in which the last two may have length one."""
         matrix = np.pad(self._matrix, [(0, 0), (self._FIXED_SCORES, 0)]).T
         # Parts that depend on the option alone or the row alone are summed apart, which is cheap.
         parts = [matrix[:, :1, None], np.zeros((1, 1, 1))]
-        for features, values, discrete in self._members(cases):
-            if discrete:
-                term = np.hstack([np.zeros((len(matrix), 1)), matrix[:, features]]).take(
-                    values, axis=1
-                )
-            else:
-                term = matrix[:, features, None] * values
+        for features, values in self._discrete(cases):
+            term = np.hstack([np.zeros((len(matrix), 1)), matrix[:, features]]).take(values, axis=1)
             parts[values.shape[1] > 1] = parts[values.shape[1] > 1] + term
+        if self._numeric:
+            linear, own = np.zeros((len(matrix), cases.rows)), matrix[:, self._numeric]
+            centres = self._centre[[not states for states in self.family.domains[:-1]]]
+            inputs = addresses_of(cases.numbers)
+            _add_products(np.ascontiguousarray(own), inputs, centres, linear)
+            parts[1] = parts[1] + linear[:, None]
         scores = parts[0] + parts[1]
         logs: Floats = scores - log_sum(scores, 0, keep=True)
         return logs
@@ -169,37 +186,44 @@ class Softmax(Newtonian):
 
     def statistics(self, cases: Cases, weights: Floats) -> Floats:
         statistics, quadratic = self._blank()
-        count, shape = self._first[-1], (cases.options, cases.rows)
-        weights = weights if weights.size else np.ones(shape)
-        logs = np.broadcast_to(self._log_probabilities(cases), (len(self.states), *shape))
-        members, places = list(self._members(cases)), np.argwhere(weights > 0)
-        gradient = quadratic.gradient.reshape(count, -1)
-        curvature = quadratic.curvature.reshape(count, self._scores, count, self._scores)
-        for start in range(0, len(places), step := 1 + _CELLS_AT_ONCE // count):
-            cells = tuple(places[start : start + step].T)
-            features = np.ones((count, len(cells[0])))
-            for own, values, discrete in members:
-                picked = np.broadcast_to(values, shape)[cells]
-                features[own] = (
-                    picked == np.arange(1, own.stop - own.start + 1)[:, None]
-                    if discrete
-                    else picked
-                )
-            weight, own_logs = weights[cells], logs[:, cells[0], cells[1]]
-            seen = np.broadcast_to(cases.states[-1], shape)[cells] == np.arange(len(logs))[:, None]
-            chances = np.exp(own_logs[self._FIXED_SCORES :])
-            quadratic.weight[:] += weight.sum()
-            quadratic.height[:] += (own_logs * seen).sum(axis=0) @ weight
-            gradient += features @ ((seen[self._FIXED_SCORES :] - chances) * weight).T
-            # With even odds, a row's information on a weight is a quarter of its feature squared.
-            quadratic.sums[:] += (features @ weight / 2).repeat(self._scores)
-            quadratic.squares[:] += (features**2 @ weight / 4).repeat(self._scores)
-            for a, first in enumerate(chances):
-                for b, second in enumerate(chances[: a + 1]):
-                    block = (features * (weight * first * ((a == b) - second))) @ features.T
-                    curvature[:, a, :, b] += block
-                    curvature[:, b, :, a] += block * (a != b)
+        weights = weights if weights.size else np.ones((cases.options, cases.rows))
+        step = 1 + _CELLS_AT_ONCE // (self._first[-1] * cases.options)
+        for rows in (slice(start, start + step) for start in range(0, cases.rows, step)):
+            self._add_statistics(cases.only(rows), weights[:, rows], quadratic)
         return statistics
+
+    def _add_statistics(self, cases: Cases, weights: Floats, quadratic: Quadratic) -> None:
+        count, shape, kept = self._first[-1], weights.shape, weights.reshape(-1) > 0
+        features = np.ones((count, *shape))
+        for own, states in self._discrete(cases):
+            features[own] = states == np.arange(1, own.stop - own.start + 1)[:, None, None]
+        centres = self._centre[[not states for states in self.family.domains[:-1]]]
+        for place, column, centre in zip(self._numeric, cases.numbers, centres, strict=True):
+            np.subtract(column, centre, out=features[place])
+        seen = cases.states[-1] == np.arange(len(self.states))[:, None, None]
+
+        def flat(array: Array) -> Array:
+            whole = np.broadcast_to(array, (len(array), *shape)).reshape(len(array), -1)
+            return whole if kept.all() else whole[:, kept]
+
+        features, logs, seen = flat(features), flat(self._log_probabilities(cases)), flat(seen)
+        [weight], chances = flat(weights[None]), np.exp(logs[self._FIXED_SCORES :])
+        quadratic.weight[:] += weight.sum()
+        quadratic.height[:] += (logs * seen * weight).sum()
+        gradient = quadratic.gradient.reshape(count, -1)
+        gradient += features @ ((seen[self._FIXED_SCORES :] - chances) * weight).T
+        # With even odds, a row's information on a weight is a quarter of its feature squared.
+        quadratic.sums[:] += (features @ weight / 2).repeat(self._scores)
+        quadratic.squares[:] += (np.einsum("fn,fn,n->f", features, features, weight) / 4).repeat(
+            self._scores
+        )
+        curvature = quadratic.curvature.reshape(count, self._scores, count, self._scores)
+        for a, first in enumerate(chances):
+            for b, second in enumerate(chances[: a + 1]):
+                scaled = features * np.sqrt(weight * first * np.abs((a == b) - second))
+                block = (scaled @ scaled.T) * (1 if a == b else -1)
+                curvature[:, a, :, b] += block
+                curvature[:, b, :, a] += block * (a != b)
 
     def _shrunk(self) -> Flags:
         return np.arange(self.size) >= self._scores
