@@ -134,11 +134,13 @@ def measurement_in(value: Any) -> float | None:
 
 def are_measurements(column: Column, frame: Frame, rows: float, weight: float) -> bool:
     """Whether a column holds quantities, and not states or identifiers."""
+    if column.categorical:
+        return False
     values = column.values
     fractions = (
         isinstance(v, float | Decimal | str) and measurement_in(v) is not None for v in values
     )
-    if column.categorical or (len(values) <= MOST_FRACTIONS and not any(fractions)):
+    if len(values) <= MOST_FRACTIONS and not any(fractions):
         return False
     numbers: list[Any] = values
     if set(map(type, values)) != {int}:

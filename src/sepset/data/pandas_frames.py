@@ -22,26 +22,26 @@ class PandasFrame(Frame):
         self._levels = [n for n in native.index.names if n is not None and n not in columns]
         super().__init__(native, columns + self._levels, len(native))
         self._keys = dict(zip(self.names, columns + self._levels, strict=True))
-        self._taken: dict[str, Any] = {}
+        self._floats: dict[str, Floats] = {}
 
     def _series(self, name: str) -> Any:
         if (key := self._keys[name]) in self._levels:
             return pd.Series(self.native.index.get_level_values(key))
-        if name not in self._taken:  # pandas is slow to hand a column over.
-            self._taken[name] = self.native[key]
-        return self._taken[name]
+        return self.native[key]
 
     def columns(self, names: Sequence[str], expected: Mapping[str, States]) -> list[Column]:
         return [_column(name, self._series(name)) for name in names]
 
     def numbers(self, name: str) -> Floats:
+        if name in self._floats:  # pandas is slow to hand a column over.
+            return self._floats[name]
         numbers = self._series(name)
         if numbers.dtype != np.float64:
             numbers = numbers.astype(object) if numbers.dtype.kind in "mM" else numbers
             return np.asarray(
                 pd.to_numeric(numbers, errors="coerce").to_numpy(np.float64, na_value=np.nan)
             )
-        return np.asarray(numbers.values)
+        return self._floats.setdefault(name, np.asarray(numbers.values))
 
     def part(self, name: str, rows: Ints) -> Frame:
         return PandasFrame(self._series(name).iloc[rows].reset_index(drop=True).to_frame(name))

@@ -25,8 +25,6 @@ from sepset.models.wiring import Wiring
 if TYPE_CHECKING:
     import polars as pl
 
-_TABLE = CPD()
-
 
 class Layout(Numbering):
     """The numbers of variables, and the places of CPDs in flat vectors.
@@ -73,6 +71,10 @@ class Layout(Numbering):
         first_factor = [0]
         for variable in self.order:
             name, family = cpd_of[variable], (*self.parents[variable], variable)
+            if name not in kinds:
+                wiring.table([numbers[each] for each in family], self.places[name].start)
+                first_factor.append(len(wiring.scopes))
+                continue
             own = self.columns_of.get(variable, ())
             numeric = [v for v in family[:-1] if v not in numbers] if self.columns else []
             place = self.places[name].start if name in self.places else 0
@@ -81,7 +83,7 @@ class Layout(Numbering):
                 variable, name, place, width, [self.columns[v] for v in (*numeric, *own)], len(own)
             )
             members = [numbers[each] for each in family if each in numbers]
-            kinds.get(name, _TABLE).wire(wiring, members)
+            kinds[name].wire(wiring, members)
             first_factor.append(len(wiring.scopes))
         self.graph, self.constants = wiring.finished()
         self.nodes, self.derivations = wiring.nodes, wiring.derivations

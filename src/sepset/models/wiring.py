@@ -71,6 +71,12 @@ class Wiring:
         """Say that these helpers follow from the sources, so that complete rows observe them."""
         self.derivations.append(Derivation(helpers, sources, function))
 
+    def table(self, scope: Sequence[int], place: int) -> None:
+        """A plain table, which needs no turn."""
+        self.scopes.append(scope)
+        self._offsets.append(place)
+        self._children.append(scope[-1])
+
     def rows(self, scopes: Sequence[Sequence[int]], first_rows: Iterable[int]) -> None:
         """Factors whose entries are the CPD's own rows, each from one of them onwards."""
         self.scopes += scopes

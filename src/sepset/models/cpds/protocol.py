@@ -110,7 +110,7 @@ class CPD:
 
     def wire(self, wiring: Wiring, members: Sequence[int]) -> None:
         """Add the factors. `members` are the numbers of the discrete parents and variable."""
-        wiring.rows([tuple(members)], [0])
+        raise NotImplementedError
 
     def conditional(self, cases: Cases) -> Floats:
         """For a discrete variable: (row, state) probabilities given the parents."""
