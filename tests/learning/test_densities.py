@@ -477,3 +477,41 @@ def test_whole_numbers_that_are_amounts():
         assert ss.fit(B("a"), {"a": cells}).report.types == {"a": "continuous"}
     counts = ss.fit(B("n"), {"n": [1, 1, 3]}, types={"n": "count"})
     assert ss.impute(counts, {"n": [1, None]})["n"].to_list() == [1, 2]
+
+
+def test_an_empty_group_leaves_a_tied_variance_alone():
+    data = {"g": ["a", "b"] * 500, "x": 10 * NOISE, "y": 20 * NOISE + 0.01 * NOISE[::-1]}
+    fitted = ss.fit(B("g, x -> y", {"g": ["a", "b", "c"]}, {"y": G(form="tied")}), data)
+    close(fitted.cpd("y").sd["a"], 0.01, 1e-3)
+
+
+def test_an_outlier_does_not_strengthen_the_ridge():
+    x = NOISE.copy()
+    y = 2 * x + np.random.default_rng(1).logistic(size=1000) > 0
+    x[0], y[0] = 99_999, True
+    close(ss.fit(B("x -> y"), {"x": x, "y": y}).cpd("y").weights["x"], 2, 0.3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("rows", "blanks"), [(10, 0), (40, 0.4)])
+def test_a_covariance_from_little_data_does_not_collapse(seed, rows, blanks):
+    points = np.random.default_rng(seed).normal(size=(500 + rows, 12))
+    points[:, 1] = points[:, 0] + 0.01 * points[:, 1]
+    frame = pl.DataFrame(points, [f"p_{i}" for i in range(12)])
+    fitted = ss.fit(B("p", cpds={"p": MVN(12)}), holed(frame[500:], blanks))
+    assert ss.log_likelihood(fitted, frame[:500]).mean() > -30
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_number_that_is_mostly_blank(seed):
+    x, a, b = np.random.default_rng(seed).normal(size=(3, 2000))
+    y, model = 2 * x + a / 2, B("x -> y -> z", cpds=dict.fromkeys("xyz", G()))
+    data = {"x": x, "y": np.where(np.arange(2000) < 10, y, np.nan), "z": y + 5 * b}
+    close(ss.fit(model, data).cpd("y").slopes["x"], 2, 0.6)
+    data["y"][2:] = np.nan
+    assert ss.fit(model.without_variable("z"), data).cpd("y").sd > 0.05
+
+
+def test_equal_values_in_one_group_keep_some_variance():
+    fitted = ss.fit(B("g -> y"), {"g": [0] * 100 + [1] * 8, "y": [*NOISE[:100], *[0.0] * 8]})
+    assert 0.05 < fitted.cpd("y").sd[1] < 0.3

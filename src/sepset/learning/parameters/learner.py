@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import prod
 from typing import Literal
 
 import numpy as np
@@ -94,7 +95,22 @@ class Learner:
             and not all(isinstance(p, float) and not p for p in priors.values())
         ):
             rough = layout.combined(self.starts.rough, statistics.carried)
-        self.priors = Priors(priors, self.rules, rough)
+            for name, place in layout.statistic_places.items():
+                # Only a sketch is safe from outliers, which would make a ridge far too strong.
+                if not layout.densities[name].closed_form and len(observations.rows) >= 30:
+                    rough[place] = self.starts.rough[place]
+        self.priors = Priors(
+            priors, self.rules, rough, None if statistics.is_complete else self._shown()
+        )
+
+    def _shown(self) -> dict[str, float]:
+        """By density, about the share of rows that show its two rarest numbers together."""
+        rows, found = self.observations.rows, dict[str, list[float]]()
+        shares = (1 - rows.number_blanks / max(1, len(rows))).tolist()
+        for node in self.model.layout.nodes:
+            rarest = sorted(filter(None, map(shares.__getitem__, node.numbers)))[:2]
+            found.setdefault(node.cpd, []).append(prod(rarest))
+        return {name: sum(each) / len(each) for name, each in found.items()}
 
     @cached_property
     def starts(self) -> Starts:

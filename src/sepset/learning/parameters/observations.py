@@ -171,6 +171,7 @@ def _require_order(
     user = next((name for name in users if name in kinds and kinds[name].is_ordinal), None)
     spelt = tuple(map(spelling, found))
     natural = spelt in _ABSENT_THEN_PRESENT or str not in map(type, spelt)
+    declared &= list(found) != cells.in_natural_order(found)
     if user and not (len(found) > 1 and (declared or natural)):
         raise DataError(
             f"The {type(kinds[user]).__name__} of {user!r} depends on the order of the states of "

@@ -120,8 +120,10 @@ class Priors:
         priors: Mapping[str, TablePrior | Conjugate],
         rules: Rules,
         rough: Floats | None = None,
+        shown: Mapping[str, float] | None = None,
     ) -> None:
-        layout, self._rules = rules.layout, rules
+        """`shown` is, by density, the share of its expected rows that really show its numbers."""
+        layout, self._rules, self._shown = rules.layout, rules, shown or {}
         self._rough = np.zeros(layout.statistic_count) if rough is None else rough
         self.by_table = {
             name: self._spelt_out(name, prior) if isinstance(prior, Conjugate) else prior
@@ -169,10 +171,11 @@ class Priors:
             )
         if not density.closed_form:
             return density.imagine(self._rough[place], None)
-        return (
-            density.imagine(self._rough[place], _WEAK)
-            if counts is None
-            else density.imagine(counts[place], None)
+        if counts is None:
+            return density.imagine(self._rough[place], _WEAK)
+        share = self._shown.get(name)
+        return density.imagine(
+            density.scaled(counts[place], share) if share else counts[place], None
         )
 
     def weak(self, tables: Flags) -> Floats:

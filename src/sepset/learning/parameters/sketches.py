@@ -85,14 +85,24 @@ class Sketcher:
             : layout.size
         ]
         for node in layout.nodes:
-            cases = Cases(
-                [states[v][None] for v in node.states], [numbers[n] for n in node.numbers], 1, count
-            )
             density, place = self._densities[node.cpd], layout.statistic_places[node.cpd]
+            columns = [numbers[n] for n in node.numbers]
+            if not density.closed_form:
+                inputs = len(columns) - node.outputs
+                columns[:inputs] = map(_without_outliers, columns[:inputs])
+            cases = Cases([states[v][None] for v in node.states], columns, 1, count)
             counts[place] = density.combine(
-                counts[place], density.statistics(cases, self._weights[None])
+                counts[place], density.statistics(cases, self._weights_for(node)[None])
             )
         return counts
+
+    def _weights_for(self, node: Node) -> Floats:
+        """Where a number is mostly blank, filling it in would bury what the other rows show."""
+        rows, weights = self._rows, self._weights
+        for number in node.numbers:
+            if len(rows) / 2 < rows.number_blanks[number] < len(rows):
+                weights = weights * ~np.isnan(np.asarray(rows.numbers[number]))
+        return weights if np.count_nonzero(weights) > 2 * len(node.numbers) else self._weights
 
     def _filled_number(self, index: int, random: np.random.Generator) -> Floats:
         column, whole = self._rows.numbers[index], self._all.numbers[index]
@@ -105,6 +115,11 @@ class Sketcher:
 
 def _own(node: Node) -> tuple[int, ...]:
     return node.numbers[len(node.numbers) - node.outputs :]
+
+
+def _without_outliers(column: Floats) -> Floats:
+    low, high = map(float, np.quantile(column, [0.05, 0.95]))
+    return column.clip(low - 3 * (high - low), high + 3 * (high - low)) if high > low else column
 
 
 def _standardised(column: Floats) -> Floats:

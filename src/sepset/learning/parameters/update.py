@@ -88,7 +88,7 @@ def update(
     exact = earlier.method == "counting"
     note = "The earlier rows kept their expected counts, so the log-likelihood is a lower bound."
     if not all(density.closed_form for density in layout.densities.values()):
-        note = "The earlier rows count as a quadratic, so this is only near one fit on all rows."
+        note = "The earlier rows count as a quadratic. If the new ones differ much, fit afresh."
     report = replace(
         report,
         rows=earlier.rows + report.rows,

@@ -26,7 +26,7 @@ from sepset.models.cpds.density import Density
 from sepset.models.cpds.gaussian_algebra import INTERCEPT, SLOPES, VARIANCE, Shape
 from sepset.models.cpds.protocol import Cases
 
-_UNLIKELY = 0.002
+_UNLIKELY, _DIFFERING = 0.002, 0.1
 _FORMS = ("full", "diagonal", "tied")
 
 
@@ -180,20 +180,27 @@ class Gaussian(Density):
         # Rows around a configuration's own mean keep a few real ones from fitting too well. They
         # fade so fast that plenty of data gives maximum likelihood.
         needed = 1 + (1 if self.diagonal else inputs + outputs)
-        if rows is None and min(self.support(statistics).tolist()) > 80 * needed:
-            return imagined
         weights, means, spreads = self._records(imagined)
         seen, own_means, own_spreads = self._records(statistics)
-        centre, variances = self._scales(statistics)
+        if rows is None and min(seen.tolist()) > 80 * needed and own_spreads.all():
+            return imagined
+        (centre, variances), differing = self._scales(statistics), np.zeros_like(spreads)
         if rows is None:
-            weights[:] = needed * np.exp(-np.minimum(seen / (2 * needed), 700))
+            weights[:] = needed * np.exp(-np.minimum(seen / (2 * needed), 100))
             means[:] = np.where(seen[:, None] > 0, own_means, centre)
+            # Rounding brings equal values about, so they do not rule out a row that differs.
+            equal = (own_spreads <= algebra.FLOOR**2 * own_spreads.sum(axis=0)) & (
+                own_spreads.sum(axis=0) > 0
+            )
+            differing[:, inputs:] = (equal * variances * _DIFFERING * (not self._shape.tied))[
+                :, inputs:
+            ]
             variances = variances * self._sharpness(statistics, variances[inputs:])
         else:
             between = seen @ (own_means - centre) ** 2 + own_spreads.sum(axis=0)
             variances = np.maximum(variances, between / (seen.sum() or 1))
             weights[:], means[:] = rows, centre
-        spreads[:] = weights[:, None] * variances
+        spreads[:] = np.maximum(weights[:, None] * variances, differing)
         if isinstance(like, Gaussian):
             self._draw_from(like, imagined, variances[:inputs])
         return imagined
@@ -201,10 +208,15 @@ class Gaussian(Density):
     def _sharpness(self, statistics: Floats, usual: Floats) -> Floats:
         """The largest share of the usual variance that each configuration's noise could well be.
 
-        Equal values are weaker evidence than close ones, since rounding brings them about.
+        An exact fit is weaker evidence than a close one, since rounding brings it about.
         """
         seen, (inputs, outputs) = self.support(statistics)[:, None], self._shape[:2]
         spent = 1 + (0 if self.diagonal else inputs + np.arange(outputs))
+        if self._shape.tied:
+            seen, spent = (
+                seen.sum(keepdims=True),
+                spent + (int(np.count_nonzero(seen)) - 1) * (1 + inputs),
+            )
         freedom = np.maximum(seen - spent, 0.1)
         noise = self.at(self.estimate(statistics)).equations()[:, :, VARIANCE] / usual
         lucky = freedom * _UNLIKELY ** (2 / freedom) / 1.5  # About that quantile of a chi-square.
@@ -212,7 +224,7 @@ class Gaussian(Density):
         shares: Floats = np.where(
             noise > 10 * algebra.FLOOR, noise * np.maximum(seen, 1) / lucky, equal
         ).clip(0, 1)
-        return shares if self.diagonal else shares.min(axis=1, keepdims=True)
+        return shares
 
     def _draw_from(self, like: Gaussian, imagined: Floats, variances: Floats) -> None:
         """Make the imaginary rows' own numbers follow `like`, given their parents."""
