@@ -102,7 +102,9 @@ class Sketcher:
         for number in node.numbers:
             if len(rows) / 2 < rows.number_blanks[number] < len(rows):
                 weights = weights * ~np.isnan(np.asarray(rows.numbers[number]))
-        return weights if np.count_nonzero(weights) > 2 * len(node.numbers) else self._weights
+        return np.asarray(
+            weights if np.count_nonzero(weights) > 2 * len(node.numbers) else self._weights
+        )
 
     def _filled_number(self, index: int, random: np.random.Generator) -> Floats:
         column, whole = self._rows.numbers[index], self._all.numbers[index]
@@ -118,8 +120,9 @@ def _own(node: Node) -> tuple[int, ...]:
 
 
 def _without_outliers(column: Floats) -> Floats:
-    low, high = map(float, np.quantile(column, [0.05, 0.95]))
-    return column.clip(low - 3 * (high - low), high + 3 * (high - low)) if high > low else column
+    low, high = np.quantile(column, [0.05, 0.95])
+    reach = 3 * (high - low) or np.inf
+    return np.asarray(column.clip(low - reach, high + reach))
 
 
 def _standardised(column: Floats) -> Floats:
