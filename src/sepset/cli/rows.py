@@ -158,7 +158,7 @@ def _beside(kept: list[pl.Series], table: pl.DataFrame) -> pl.DataFrame:
 
 def _note_absent(model: Model, frame: Frame, targets: list[str]) -> None:
     known = dict.fromkeys(model.column_names)
-    targets = [each for name in targets for each in model.layout.columns_of.get(name, [name])]
+    targets = model.layout.spelt_out(targets)
     absent = [name for name in known if name not in targets and not frame.header(name, known)]
     if absent:
         console.note(

@@ -50,9 +50,6 @@ class Intervals(States):
         number = number_in(value)
         return super().match(value) if number is None else self.find(number)
 
-    def same(self, other: States) -> bool:
-        return isinstance(other, Intervals) and self == other
-
 
 def _middles(edges: tuple[float, ...]) -> tuple[float, ...]:
     if not edges:

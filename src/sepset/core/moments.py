@@ -12,6 +12,7 @@ from sepset.core.compiler import helper
 _at = np.uint64
 
 
+@helper
 def record_size(width: int, diagonal: bool) -> int:
     return 1 + width + (width if diagonal else width * width)
 

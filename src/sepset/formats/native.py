@@ -85,11 +85,8 @@ def to_document(model: Model, minus_infinity: object = -np.inf) -> dict[str, Any
     if isinstance(model, MarkovNetwork):
         return {"sepset": VERSION, **native_markov.to_document(model, minus_infinity)}
     assert isinstance(model, BayesianNetwork)
-    states, tables, constraints = (
-        model.arguments()["states"],
-        model.arguments()["cpds"],
-        model.constraints,
-    )
+    arguments, constraints = model.arguments(), model.constraints
+    states, tables = arguments["states"], arguments["cpds"]
     cpds: dict[str, Any] = {
         name: _Cpd() for name in model.cpd_names if name in tables or name in constraints
     }

@@ -18,9 +18,10 @@ _NESTED = "components"
 
 
 def to_document(name: str, cpd: CPD) -> dict[str, Any]:
-    if KINDS.get(cpd.kind) is None or "kind" in cpd.arguments():
+    arguments = cpd.arguments()
+    if KINDS.get(cpd.kind) is None or "kind" in arguments:
         raise FormatError(f"The CPD of {name!r} needs a kind, and no argument of that name.")
-    return {"kind": cpd.kind} | {key: _spelt(name, each) for key, each in cpd.arguments().items()}
+    return {"kind": cpd.kind} | {key: _spelt(name, each) for key, each in arguments.items()}
 
 
 def _spelt(name: str, value: Any) -> Any:

@@ -66,10 +66,7 @@ def _numeric(
 ) -> list[NumericDistribution]:
     """The joint distribution of each group of numbers."""
     layout = model.layout
-    spelt = [
-        names_in([c for name in own for c in layout.columns_of.get(name, [name])], "The targets")
-        for own in groups
-    ]
+    spelt = [names_in(layout.spelt_out(own), "The targets") for own in groups]
     wanted = [tuple(layout.columns[name] for name in own) for own in spelt]
     problem, terms, densities = situation(model, given, do, method, numbers=wanted)
     assert terms

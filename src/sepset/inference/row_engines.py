@@ -95,7 +95,7 @@ def read_rows(
         if name not in layout.columns:
             layout.number(name)
     frame = as_frame(data, model.column_names)
-    ignored = [*ignored, *(c for name in model.masked for c in layout.columns_of.get(name, [name]))]
+    ignored = [*ignored, *layout.spelt_out(model.masked)]
     headers = find_headers(frame, model.column_names, ignored)
     if frame.names and not headers and not any(map(frame.header, ignored)):
         raise no_column_matches(frame, model.column_names)

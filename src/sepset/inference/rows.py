@@ -50,9 +50,7 @@ def predict(
     require_model(model)
     layout = model.layout
     listed = names_in(target, "The targets")
-    targets = names_in(
-        [c for name in listed for c in layout.columns_of.get(name, [name])], "The targets"
-    )
+    targets = names_in(layout.spelt_out(listed), "The targets")
     if not targets:
         raise ModelError("Name at least one variable to predict.")
     frame, rows = read_rows(model, data, unknown, ignored=targets)

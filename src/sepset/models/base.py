@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from sepset.core.errors import ModelError, unknown
@@ -43,6 +43,10 @@ class Numbering:
 
     def is_numeric(self, name: str) -> bool:
         return name in self.columns or name in self.columns_of
+
+    def spelt_out(self, names: Iterable[str]) -> list[str]:
+        """These names, with its numbers in place of a variable that is several."""
+        return [each for name in names for each in self.columns_of.get(name, [name])]
 
 
 class Model(ABC):

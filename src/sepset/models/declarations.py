@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, cast
+from types import MappingProxyType
+from typing import Any, cast
 
 from sepset.core.bins import Bins, Intervals
 from sepset.core.errors import ModelError, listing, unknown
@@ -16,9 +17,6 @@ from sepset.models.cpds.protocol import CPD
 from sepset.models.family import Family
 from sepset.models.table import Table
 from sepset.models.training import Training
-
-if TYPE_CHECKING:
-    pass
 
 
 class Declarations(Model):
@@ -174,9 +172,9 @@ class Declarations(Model):
         return self._order
 
     @property
-    def kinds(self) -> dict[str, CPD]:
+    def kinds(self) -> Mapping[str, CPD]:
         """The CPDs other than tables, with or without values."""
-        return dict(self._kinds)
+        return MappingProxyType(self._kinds)
 
     @property
     def binning(self) -> dict[str, Bins]:

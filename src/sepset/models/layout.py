@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from functools import cached_property
-from itertools import accumulate, chain, count
+from itertools import accumulate, chain, compress, count
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -156,6 +156,13 @@ class Layout(Numbering):
     def owners(self) -> tuple[str, ...]:
         """The variable of each number."""
         return tuple(name for name, own in self.columns_of.items() for _ in own)
+
+    def shown_in(self, rows: CodedRows) -> set[str]:
+        """The variables that some row shows."""
+        return {
+            *compress(self.names, (rows.blanks < len(rows)).tolist()),
+            *compress(self.owners, (rows.number_blanks < len(rows)).tolist()),
+        }
 
     def completed(self, rows: CodedRows) -> CodedRows:
         """Rows of the discrete variables, with the helpers too: known where they follow."""

@@ -145,9 +145,8 @@ class Batch:
             totals.log_z.fill(0)
             return totals
         if self._circuit:
-            totals.posterior[:, : job.states] = (
-                1  # A variable with one state has no step to say so.
-            )
+            # A variable with one state has no step to say so.
+            totals.posterior[:, : job.states] = 1
             _load(own, False, totals)
             lanes.solve_blocks(
                 graph.arrays, self._circuit, rows.codes, rows.column_of, rows.weights, start,

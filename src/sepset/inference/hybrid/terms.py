@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import chain, compress
+from itertools import chain
 from math import prod
 from typing import NamedTuple
 
@@ -59,8 +59,7 @@ class Terms:
     def __init__(self, layout: Layout, rows: CodedRows, question: Question) -> None:
         self.layout, self.rows, self.question = layout, rows, question
         shown = chain(
-            compress(layout.names, (rows.blanks < len(rows)).tolist()),
-            compress(layout.owners, (rows.number_blanks < len(rows)).tolist()),
+            layout.shown_in(rows),
             (layout.owners[number] for own in question.numbers for number in own),
         )
         self.variables = layout.ancestors(chain(shown, question.variables), question.imposed)

@@ -76,10 +76,7 @@ class Learner:
         layout, frozen = self.model.layout, dict(fixed)
         if layout.nodes and carried is None and observations.hidden:
             # What no row bears on is left out of the E-step, so no counts would keep its values.
-            informed = layout.ancestors({*self.model.variables} - {*observations.hidden})
-            frozen |= fixed_rows(
-                self.model, self.model.cpds.keys() - map(self.model.cpd_name, informed)
-            )
+            frozen |= fixed_rows(self.model, self.model.cpds.keys() - observations.informed)
         self.rules = Rules(self.model, frozen)
         sharp = [name for name in self.model.sharp if DENSITY in frozen.get(name, ())]
         statistics = self.statistics = Statistics(layout, observations.groups, carried, sharp)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import compress
 
 import numpy as np
 
@@ -44,12 +43,14 @@ class Observations:
 
     @cached_property
     def hidden(self) -> tuple[str, ...]:
-        layout, rows = self.model.layout, self.rows
-        shown = {
-            *compress(layout.names, (rows.blanks < len(rows)).tolist()),
-            *compress(layout.owners, (rows.number_blanks < len(rows)).tolist()),
-        }
+        shown = self.model.layout.shown_in(self.rows)
         return tuple(name for name in self.model.variables if name not in shown)
+
+    @cached_property
+    def informed(self) -> set[str]:
+        """The CPDs of which the variable or some descendant is ever observed."""
+        shown = {*self.model.variables} - {*self.hidden}
+        return set(map(self.model.cpd_name, self.model.layout.ancestors(shown)))
 
     @property
     def blank_cells(self) -> int:

@@ -29,9 +29,7 @@ class Starts:
         self._rules, self._seen, self._given = rules, seen[: layout.size], model.known_values()
         graph, starts, named = layout.graph, layout.table_start[:-1], len(layout.names)
         self.given: Flags = ~np.isnan(self._given[starts])
-        informed = set(
-            map(model.cpd_name, layout.ancestors({*model.variables} - {*observations.hidden}))
-        )
+        informed = observations.informed
         self.untaught = [name for name in model.cpd_names if name not in informed]
         """The CPDs of which neither the variable nor any descendant is ever observed."""
         self.uninformed: Flags = np.array([name not in informed for name in layout.families], bool)

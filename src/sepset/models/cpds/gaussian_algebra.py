@@ -7,6 +7,7 @@ import numpy as np
 
 from sepset.core.arrays import Floats
 from sepset.core.compiler import helper, kernel, routine
+from sepset.core.moments import record_size
 
 INTERCEPT, VARIANCE, SLOPES = range(3)
 """The columns of an equation."""
@@ -32,8 +33,7 @@ def predecessors(shape: Shape, output: int) -> int:
 
 @helper
 def size_of_record(shape: Shape) -> int:
-    width = shape.inputs + shape.outputs
-    return 1 + width + (width if shape.diagonal else width * width)
+    return record_size(shape.inputs + shape.outputs, shape.diagonal)
 
 
 @routine
