@@ -3,7 +3,16 @@
 import sys
 import warnings
 
-from benchmarks import accuracy, exact, footprint, inference, learning, numbers, structured
+from benchmarks import (
+    accuracy,
+    exact,
+    footprint,
+    inference,
+    learning,
+    numbers,
+    sequences,
+    structured,
+)
 from benchmarks.harness import DATA
 
 JOBS = {
@@ -14,6 +23,9 @@ JOBS = {
     "mixtures": numbers.mixtures,
     "conditioning": numbers.conditioning,
     "structured": structured.many_parents,
+    "baum-welch": sequences.baum_welch,
+    "viterbi": sequences.viterbi,
+    "kalman": sequences.kalman,
     "predict": inference.predicting,
     "marginals": exact.all_marginals,
     "map": exact.most_likely,

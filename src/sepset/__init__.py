@@ -34,7 +34,11 @@ from sepset.inference.information import entropy, kl_divergence, mutual_informat
 from sepset.inference.methods import Exact
 from sepset.inference.queries import log_evidence, log_partition
 from sepset.inference.rows import decode, impute, log_likelihood, predict
-from sepset.inference.sampling.forward import sample
+from sepset.inference.samples import sample
+from sepset.inference.temporal.factored import Factored
+from sepset.inference.temporal.markov_chains import is_regular, stationary
+from sepset.inference.temporal.particles import Particles
+from sepset.inference.temporal.verbs import filter, forecast, sample_paths, smooth
 from sepset.learning.parameters.fit import fit
 from sepset.learning.parameters.steps import em_steps
 from sepset.learning.parameters.update import update
@@ -48,12 +52,15 @@ from sepset.models.cpds.noisy import NoisyAnd, NoisyMax, NoisyOr
 from sepset.models.cpds.poisson import Poisson
 from sepset.models.cpds.protocol import CPD
 from sepset.models.cpds.softmax import Logistic, Softmax
+from sepset.models.dynamic import DynamicNetwork
 from sepset.models.markov import MarkovNetwork
 from sepset.models.network import BayesianNetwork
+from sepset.models.sequence_builders import hmm, linear_system, markov_chain
 from sepset.models.table import Table
 from sepset.models.training import BDe, Conjugate, Report
 from sepset.plans import Plan, plan
 from sepset.questions import marginals, query
+from sepset.tracker import Tracker
 
 __version__ = "0.1.0"
 
@@ -70,9 +77,11 @@ __all__ = [
     "DataError",
     "Deterministic",
     "Distribution",
+    "DynamicNetwork",
     "Error",
     "Exact",
     "Factor",
+    "Factored",
     "FormatError",
     "Gaussian",
     "Graph",
@@ -92,6 +101,7 @@ __all__ = [
     "NoisyMax",
     "NoisyOr",
     "NumericDistribution",
+    "Particles",
     "Plan",
     "Poisson",
     "Report",
@@ -99,25 +109,32 @@ __all__ = [
     "Softmax",
     "Table",
     "TooLarge",
+    "Tracker",
     "Tree",
     "cpdag",
     "decode",
     "em_steps",
     "entropy",
+    "filter",
     "fit",
+    "forecast",
     "from_networkx",
+    "hmm",
     "i_equivalent",
     "impute",
     "independencies",
     "is_i_map",
+    "is_regular",
     "ising_grid",
     "k_best",
     "kl_divergence",
+    "linear_system",
     "log_evidence",
     "log_likelihood",
     "log_partition",
     "marginals",
     "markov_blanket",
+    "markov_chain",
     "max_marginals",
     "metric_grid",
     "minimal_i_map",
@@ -135,7 +152,10 @@ __all__ = [
     "read_result",
     "read_table",
     "sample",
+    "sample_paths",
     "separated",
+    "smooth",
+    "stationary",
     "to_bayesian",
     "to_markov",
     "to_networkx",

@@ -24,8 +24,7 @@ from sepset.cli.arguments import (
 from sepset.core.errors import listing
 from sepset.data import tables
 from sepset.data.frames import Frame
-from sepset.inference import rows
-from sepset.inference.sampling import forward
+from sepset.inference import rows, samples
 from sepset.models.base import Model
 
 if TYPE_CHECKING:
@@ -133,7 +132,7 @@ def sample(
     with console.showing_progress():
         network = formats.read(model)
         asked = arguments.question(network, given, evidence, do)
-        table = forward.sample(network, n if count is None else count, seed=seed, **asked)
+        table = samples.sample(network, n if count is None else count, seed=seed, **asked)
     console.deliver_table(table, output, as_json)
 
 

@@ -1,24 +1,31 @@
-"""exp for arrays of logarithms. Without AVX-512, numpy's takes one number at a time."""
+"""exp for logarithms of probabilities. Without AVX-512, numpy's takes one number at a time."""
 
 import math
 
-import numpy as np
-
 from sepset.core.arrays import Floats
-from sepset.core.compiler import kernel
+from sepset.core.compiler import helper, kernel
+from sepset.core.vectors import Value, floor, if_above, larger, two_to
 
 _LN2 = math.log(2)
 _LOWEST = -700.0
 
 
+@helper
+def exp(logs: Value) -> Value:
+    """For logarithms up to 700. Below 1e-304 the result is zero."""
+    x = larger(logs, _LOWEST)
+    power = floor(x * (1 / _LN2) + 0.5)
+    rest = x - power * _LN2
+    series = rest * 0.0 + 1 / 479001600
+    for coefficient in _SERIES:
+        series = series * rest + coefficient
+    return if_above(logs, _LOWEST, series * two_to(power), 0.0)
+
+
+_SERIES = tuple(1 / math.factorial(term) for term in range(11, -1, -1))
+
+
 @kernel
 def exponentiate(logs: Floats, out: Floats) -> None:
-    """For logarithms up to zero. Below 1e-304 the result is zero."""
     for i in range(logs.size):
-        x = logs[i] if logs[i] > _LOWEST else _LOWEST
-        power = np.floor(x / _LN2 + 0.5)
-        rest, series = x - power * _LN2, 1.0
-        for term in range(13, 0, -1):
-            series = 1.0 + series * (rest * (1.0 / term))
-        scale = np.int64((np.int64(np.int32(power)) + 1023) << 52).view(np.float64)
-        out[i] = series * scale if logs[i] > _LOWEST else 0.0
+        out[i] = exp(logs[i])

@@ -1,19 +1,26 @@
 """Vectors of `LANES` floats, which kernels hold in the processor's registers.
 
-In plain Python a vector is a small numpy array. Compiled, it is one of LLVM's vectors, with `+` and
-`*`. A loop over lanes would do the same, but at half the speed: it goes through memory for every
-sum, and first checks that its arrays do not overlap.
+In plain Python a vector is a small numpy array. Compiled, it is one of LLVM's vectors, with the
+four operators. A loop over lanes would do the same, but at half the speed: it goes through memory
+for every sum, and first checks that its arrays do not overlap.
+
+A kernel that takes a `Wide` is compiled for vectors if that is True, and for floats if it is None.
 """
 
 import operator
-from typing import Any
+from functools import partial
+from itertools import product
+from typing import Any, Literal
 
 import numpy as np
 
-from sepset.core.arrays import Floats
+from sepset.core.arrays import Floats, log
 from sepset.core.compiler import extension
 
 LANES = 32
+Wide = Literal[True] | None
+Value = Any
+"""A vector or a float."""
 
 
 def load(array: Floats, at: Any) -> Floats:
@@ -28,8 +35,50 @@ def splat(number: float) -> Floats:
     return np.full(LANES, number)
 
 
-def total(vector: Floats) -> float:
-    return float(vector.sum())
+def lanes_of(wide: Wide) -> int:
+    return LANES if wide else 1
+
+
+def fill(wide: Wide, number: float) -> Value:
+    return splat(number) if wide else number
+
+
+def fetch(wide: Wide, array: Floats, index: Any) -> Value:
+    """From a flat array of vectors, or of floats."""
+    return load(array, index * LANES) if wide else array[index]
+
+
+def put(array: Floats, index: Any, value: Value) -> None:
+    array[index * np.size(value) :][: np.size(value)] = value
+
+
+def total(value: Value) -> float:
+    return float(np.sum(value))
+
+
+def if_above(first: Value, second: Value, then: Value, otherwise: Value) -> Value:
+    return np.asarray(np.where(first > second, then, otherwise))[()]
+
+
+def larger(first: Value, second: Value) -> Value:
+    return if_above(first, second, first, second)
+
+
+def smaller(first: Value, second: Value) -> Value:
+    return if_above(second, first, first, second)
+
+
+def floor(value: Value) -> Value:
+    return np.floor(value)
+
+
+def two_to(power: Value) -> Value:
+    """For whole powers that a float can hold."""
+    return np.exp2(power)
+
+
+def ln(value: Value) -> Value:
+    return log(value)
 
 
 @extension
@@ -50,7 +99,12 @@ def _teach_numba() -> None:
         def typer(*given: Any) -> Any:
             return result if all(map(isinstance, given, kinds)) else None
 
-        arities = [lambda a: typer(a), lambda a, b: typer(a, b), lambda a, b, c: typer(a, b, c)]
+        arities = [
+            lambda a: typer(a),
+            lambda a, b: typer(a, b),
+            lambda a, b, c: typer(a, b, c),
+            lambda a, b, c, d: typer(a, b, c, d),
+        ]
         type_callable(function)(lambda _: arities[len(kinds) - 1])
         lower_builtin(function, *kinds)(
             lambda context, code, signature, values: emit(
@@ -64,8 +118,26 @@ def _teach_numba() -> None:
             )
         )
 
+    def elementwise(function: Any, arity: int, emit: Any, *, floats_too: bool = True) -> None:
+        """A float beside a vector stands for that float in every lane."""
+
+        def widened(code: Any, *values: Any) -> Any:
+            return emit(code, *(v if v.type == lanes else spread(code, v) for v in values))
+
+        for kinds in product((Vector, types.Float), repeat=arity):
+            if Vector in kinds:
+                define(function, vector, kinds, widened)
+            elif floats_too:
+                define(function, number, kinds, emit)
+
     def place(code: Any, data: Any, at: Any) -> Any:
         return code.bitcast(code.gep(data, [at]), lanes.as_pointer())
+
+    def read(code: Any, data: Any, at: Any) -> Any:
+        return code.load(place(code, data, at), align=8)
+
+    def write(code: Any, data: Any, at: Any, value: Any) -> None:
+        code.store(value, place(code, data, at), align=8)
 
     def spread(code: Any, value: Any) -> Any:
         first = code.insert_element(lanes(ir.Undefined), value, ir.IntType(32)(0))
@@ -77,13 +149,62 @@ def _teach_numba() -> None:
         reduce = cgutils.get_or_insert_function(code.module, kind, name)
         return code.call(reduce, [lanes.element(-0.0), value], fastmath=loose)
 
-    def put(code: Any, data: Any, at: Any, value: Any) -> None:
-        code.store(value, place(code, data, at), align=8)
+    def intrinsic(name: str) -> Any:
+        def emit(code: Any, value: Any) -> Any:
+            own = f"llvm.{name}.{f'v{LANES}' if value.type == lanes else ''}f64"
+            kind = ir.FunctionType(value.type, [value.type])
+            return code.call(cgutils.get_or_insert_function(code.module, kind, own), [value])
+
+        return emit
+
+    def power_of_two(code: Any, power: Any) -> Any:
+        def whole(bits: int) -> Any:
+            kind = ir.IntType(bits)
+            return ir.VectorType(kind, LANES) if power.type == lanes else kind
+
+        biased = code.add(code.fptosi(power, whole(32)), whole(32)(1023))
+        return code.bitcast(code.shl(code.zext(biased, whole(64)), whole(64)(52)), power.type)
+
+    def choose(code: Any, first: Any, second: Any, then: Any, otherwise: Any) -> Any:
+        return code.select(code.fcmp_ordered(">", first, second), then, otherwise)
+
+    def first_lane(code: Any, index: Any) -> Any:
+        return code.mul(widen(code, index), ir.IntType(64)(LANES))
+
+    def widen(code: Any, index: Any) -> Any:
+        return code.zext(index, ir.IntType(64))
 
     memory = (types.Array, types.Integer)
-    define(load, vector, memory, lambda code, *where: code.load(place(code, *where), align=8))
-    define(store, types.none, (*memory, Vector), put)
+    wide, single = types.Boolean, types.NoneType
+    define(load, vector, memory, read)
+    define(store, types.none, (*memory, Vector), write)
     define(splat, vector, (types.Float,), spread)
+    define(lanes_of, types.int64, (wide,), lambda *_: ir.IntType(64)(LANES))
+    define(lanes_of, types.int64, (single,), lambda *_: ir.IntType(64)(1))
+    define(fill, vector, (wide, types.Float), lambda code, _, value: spread(code, value))
+    define(fill, number, (single, types.Float), lambda code, _, value: value)
+    define(fetch, vector, (wide, *memory), lambda c, _, a, i: read(c, a, first_lane(c, i)))
+    define(fetch, number, (single, *memory), lambda c, _, a, i: c.load(c.gep(a, [widen(c, i)])))
+    define(put, types.none, (*memory, Vector), lambda c, a, i, v: write(c, a, first_lane(c, i), v))
+    define(
+        put,
+        types.none,
+        (*memory, types.Float),
+        lambda c, a, i, v: c.store(v, c.gep(a, [widen(c, i)])) and None,
+    )
     define(total, number, (Vector,), add_up)
-    define(operator.add, vector, (Vector, Vector), lambda code, a, b: code.fadd(a, b, flags=loose))
-    define(operator.mul, vector, (Vector, Vector), lambda code, a, b: code.fmul(a, b, flags=loose))
+    define(total, number, (types.Float,), lambda code, value: value)
+    for function, name in (
+        (operator.add, "fadd"),
+        (operator.sub, "fsub"),
+        (operator.mul, "fmul"),
+        (operator.truediv, "fdiv"),
+    ):
+        emit = partial(lambda name, code, a, b: getattr(code, name)(a, b, flags=loose), name)
+        elementwise(function, 2, emit, floats_too=False)
+    elementwise(if_above, 4, choose)
+    elementwise(larger, 2, lambda code, a, b: choose(code, a, b, a, b))
+    elementwise(smaller, 2, lambda code, a, b: choose(code, b, a, a, b))
+    elementwise(floor, 1, intrinsic("floor"))
+    elementwise(ln, 1, intrinsic("log"))
+    elementwise(two_to, 1, power_of_two)

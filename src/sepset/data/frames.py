@@ -16,9 +16,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from sepset.core.arrays import Array, Floats, Ints
+from sepset.core.arrays import Array, Floats, Ints, read_only
 from sepset.core.errors import DataError, unknown
 from sepset.core.states import States
+from sepset.data import kernels
 
 if TYPE_CHECKING:
     import polars as pl
@@ -39,6 +40,21 @@ class Column:
         narrow = np.min_scalar_type(len(values))
         unsigned = codes.view(narrow) if codes.itemsize == narrow.itemsize else codes.astype(narrow)
         return cls(np.ascontiguousarray(unsigned), values, categorical)
+
+    @classmethod
+    def of_integers(cls, cells: Array | None) -> Column | None:
+        """With no hashing, if they are many and lie close together."""
+        if cells is None or len(cells) < 20_000 or cells.dtype.kind not in "iu":
+            return None
+        low, high = int(cells.min()), int(cells.max())
+        if high - low >= 1 << 15 or high >= 1 << 62:
+            return None
+        codes = np.empty(len(cells), np.min_scalar_type(high - low + 1))
+        found = np.zeros(high - low + 1, bool)
+        kernels.shift(read_only(np.ascontiguousarray(cells).view()), low, codes, found)
+        if not found.all():
+            codes = (found.cumsum() - 1).astype(codes.dtype).take(codes)
+        return cls.of(codes, (np.flatnonzero(found) + low).tolist())
 
     @classmethod
     def of_objects(cls, name: str, cells: Sequence[Any]) -> Column:
@@ -86,6 +102,14 @@ class Labels(NamedTuple):
     codes: Array
 
     @property
+    def are_counted(self) -> bool:
+        """Whether the states are the integers from 0, and so their own codes."""
+        return self.states.same(States(range(len(self.states))))
+
+    def integers(self) -> Array:
+        return self.codes.astype(np.int64)
+
+    @property
     def uniform(self) -> list[Any]:
         """The states as one type, which a typed column needs."""
         mixed = len(set(map(type, self.states))) > 1
@@ -126,12 +150,20 @@ class Frame(ABC):
     def part(self, name: str, rows: Ints) -> Frame:
         """Some rows of one column."""
 
+    def array(self, name: str) -> Array | None:
+        """A column whose type is for dates, or for integers of which none is blank."""
+        return None
+
     def typed_as_numbers(self, names: Sequence[str]) -> list[str]:
         """Those of these columns whose type allows only numbers and blanks."""
         return []
 
-    def build(self, columns: Mapping[str, Labels | Floats]) -> Any:
-        """A new frame with a row for each of this one's."""
+    def cells(self, name: str, rows: Ints) -> Any:
+        """Some rows of one column, as `build` takes them."""
+        return self.part(name, rows).native[name]
+
+    def build(self, columns: Mapping[str, Any], *, aligned: bool = True) -> Any:
+        """A new frame. One that is `aligned` has a row for each of this one's."""
         return polars_frame(columns)
 
     @abstractmethod
@@ -183,6 +215,8 @@ def polars_series(labels: Labels, *, categorical: bool = False) -> pl.Series:
     import polars as pl
 
     values = labels.uniform
+    if labels.are_counted:
+        return pl.Series(labels.integers())
     if not isinstance(values[0], str):
         return pl.Series(np.array(values).take(labels.codes))
     if categorical:
@@ -201,8 +235,19 @@ def polars_frame(
         {
             name: polars_series(each, categorical=categorical) if isinstance(each, Labels) else each
             for name, each in columns.items()
-        }
+        },
+        strict=False,
     )
+
+
+def under_free_names(columns: Mapping[str, Any], taken: Collection[str]) -> dict[str, Any]:
+    """Columns of our own, with underscores after any name that a variable has."""
+    found = {}
+    for name, column in columns.items():
+        while name in taken or name in found:
+            name += "_"
+        found[name] = column
+    return found
 
 
 def in_terms_of(values: Iterable[Any], labels: Labels) -> list[Any]:

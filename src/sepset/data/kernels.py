@@ -79,3 +79,44 @@ def are_below(addresses: Ints, length: int, most: float, found: Array) -> None:
         for i in range(length):
             total += abs(numbers[i])
         found[column] = total < most
+
+
+@kernel
+def shift(cells: Array, lowest: int, codes: Array, found: Array) -> None:
+    """Set `codes = cells - lowest`, and flag the codes that occur."""
+    for i in range(cells.size):
+        codes[i] = np.int64(cells[i]) - lowest
+    for i in range(codes.size):
+        found[codes[i]] = True
+
+
+@kernel
+def to_lanes(
+    columns: Array, which: Ints, offsets: Ints, first: Ints, count: Ints, out: Array
+) -> None:
+    """`out[k, group, step, lane]` is `columns[which[k], first[group, lane] + step + offsets[k]]`.
+
+    Past its `count` steps, a lane repeats the last.
+    """
+    for k in range(which.size):
+        cells, shift = columns[which[k]], offsets[k]
+        for group in range(len(first)):
+            starts, counts = first[group], count[group]
+            for step in range(out.shape[2]):
+                row = out[k, group, step]
+                for lane in range(row.size):
+                    row[lane] = cells[
+                        np.uint64(starts[lane] + shift + max(min(step, counts[lane] - 1), 0))
+                    ]
+
+
+@kernel
+def from_lanes(lanes: Array, first: Ints, count: Ints, out: Array) -> None:
+    """The inverse of `to_lanes`, for each row of `out`."""
+    for k in range(len(out)):
+        for group in range(len(first)):
+            for start in range(0, lanes.shape[2], 64):  # So that the part read stays in the cache.
+                for lane in range(first.shape[1]):
+                    cells, part = out[k, first[group, lane] + start :], lanes[k, group, start:]
+                    for step in range(min(64, count[group, lane] - start)):
+                        cells[step] = part[step, lane]

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sepset.core.arrays import Floats, Ints
+from sepset.core.arrays import Array, Floats, Ints
 from sepset.core.errors import DataError
 from sepset.core.states import States
+from sepset.data.clock import on_one_clock
 from sepset.data.frames import Column, Fill, Frame, Labels, in_terms_of
 from sepset.data.measurements import with_numbers
 
@@ -31,6 +32,19 @@ class PandasFrame(Frame):
 
     def columns(self, names: Sequence[str], expected: Mapping[str, States]) -> list[Column]:
         return [_column(name, self._series(name)) for name in names]
+
+    def array(self, name: str) -> Array | None:
+        cells = self._series(name)
+        if isinstance(cells.dtype, pd.PeriodDtype):
+            cells = cells.dt.start_time
+        if cells.dtype.kind not in "mM":
+            return _integers(cells)
+        if cells.dtype.kind == "M" and getattr(pd.DatetimeIndex(cells), "tz", None):
+            times = pd.DatetimeIndex(cells)
+            return on_one_clock(times.tz_localize(None).values, times.tz_convert(None).values)
+        return np.asarray(
+            (pd.DatetimeIndex if cells.dtype.kind == "M" else pd.TimedeltaIndex)(cells)
+        )
 
     def numbers(self, name: str) -> Floats:
         if name in self._floats:  # pandas is slow to hand a column over.
@@ -54,12 +68,12 @@ class PandasFrame(Frame):
         kinds = (each.kind for each in self.native.dtypes.tolist())
         return dict(zip(map(str, self.native.columns.tolist()), kinds, strict=True))
 
-    def build(self, columns: Mapping[str, Labels | Floats]) -> Any:
+    def build(self, columns: Mapping[str, Any], *, aligned: bool = True) -> Any:
         arrays = {
-            name: pd.Index(each.states).take(each.codes) if isinstance(each, Labels) else each
+            name: _labels(each) if isinstance(each, Labels) else each
             for name, each in columns.items()
         }
-        return pd.DataFrame(arrays, index=self.native.index)
+        return pd.DataFrame(arrays, index=self.native.index if aligned else None, copy=False)
 
     def filled(self, fills: Mapping[str, Fill]) -> Any:
         frame = self.native.copy()
@@ -85,8 +99,20 @@ class PandasFrame(Frame):
         return frame
 
 
+def _labels(labels: Labels) -> Any:
+    return labels.integers() if labels.are_counted else pd.Index(labels.states).take(labels.codes)
+
+
+def _integers(series: Any) -> Array | None:
+    return (
+        series.values if isinstance(series.dtype, np.dtype) and series.dtype.kind in "iu" else None
+    )
+
+
 def _column(name: str, series: Any) -> Column:
     cells = series.array
+    if column := Column.of_integers(_integers(series)):
+        return column
     if isinstance(series.dtype, pd.ArrowDtype) and (
         column := Column.of_dictionary(cells.__arrow_array__())
     ):

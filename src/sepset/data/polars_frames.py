@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from datetime import timedelta
 from itertools import chain
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from sepset.core.arrays import Floats, Ints
+from sepset.core.arrays import Array, Floats, Ints
 from sepset.core.errors import DataError
 from sepset.core.states import States, number_in
+from sepset.data.clock import on_one_clock
 from sepset.data.frames import Column, Fill, Frame, Labels, in_terms_of, polars_frame
 from sepset.data.measurements import with_numbers
 
@@ -31,6 +33,8 @@ class PolarsFrame(Frame):
             if isinstance(cells.dtype, pl.Enum):
                 values = cells.dtype.categories.to_list()
                 found[name] = _column(cells.to_physical(), values, categorical=True)
+            elif cells.dtype.is_integer() and (column := Column.of_integers(self.array(name))):
+                found[name] = column
             elif name in expected and cells.dtype == pl.String and _all_text(expected[name]):
                 guesses[name] = pl.Series(expected[name])
         for name, codes in self._coded(guesses).items():
@@ -56,6 +60,17 @@ class PolarsFrame(Frame):
                     values, new, default=None, return_dtype=new.dtype
                 )
         return _select(codes)
+
+    def array(self, name: str) -> Array | None:
+        cells = self.native.get_column(name)
+        if isinstance(cells.dtype, pl.Datetime) and cells.dtype.time_zone:
+            return on_one_clock(cells.dt.replace_time_zone(None).to_numpy(), cells.to_numpy())
+        whole = cells.dtype.is_integer() and not cells.has_nulls() and "128" not in str(cells.dtype)
+        return (
+            cells.to_numpy()
+            if whole or cells.dtype in (pl.Date, pl.Datetime, pl.Duration)
+            else None
+        )
 
     def numbers(self, name: str) -> Floats:
         cells = self.native.get_column(name)
@@ -156,7 +171,7 @@ class ArrowFrame(PolarsFrame):
             for name, column in columns
         ]
 
-    def build(self, columns: Mapping[str, Labels | Floats]) -> Any:
+    def build(self, columns: Mapping[str, Any], *, aligned: bool = True) -> Any:
         return polars_frame(columns).to_arrow()
 
     def filled(self, fills: Mapping[str, Fill]) -> Any:
@@ -187,6 +202,13 @@ class RecordsFrame(Frame):
 
     def columns(self, names: Sequence[str], expected: Mapping[str, States]) -> list[Column]:
         return [Column.of_objects(name, self.native[name]) for name in names]
+
+    def array(self, name: str) -> Array | None:
+        kinds = set(map(type, self.native[name]))
+        if kinds == {timedelta}:
+            return np.array(self.native[name], "m8[us]")
+        typed = kinds in ({np.datetime64}, {np.timedelta64}, {int}, {np.int64})
+        return cells if typed and (cells := np.array(self.native[name])).dtype != object else None
 
     def numbers(self, name: str) -> Floats:
         if self.typed_as_numbers([name]):

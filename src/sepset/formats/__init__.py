@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from importlib import import_module
+from typing import Any
 
 from sepset.core import files
 from sepset.core.errors import FormatError, listing
 from sepset.core.files import PathLike
 from sepset.formats.text_files import parse_file, write_file
 from sepset.models.base import Model, require_model
+from sepset.models.dynamic import DynamicNetwork
 from sepset.models.network import BayesianNetwork
 
 _MODULES = {".toml": "native_toml", ".json": "native_json", ".bif": "bif", ".uai": "uai"}
@@ -26,22 +28,28 @@ def check_extension(path: PathLike) -> str:
     return f"{__name__}.{_MODULES[files.extension(path)]}"
 
 
-def read(path: PathLike) -> Model:
+def read(path: PathLike) -> Any:
     """Open a model: `.toml` or `.json` (our own), `.bif` or `.uai`. Any may end in `.gz`.
 
     A `.json` file may also be one of bnlearn's Gaussian networks.
     """
-    loads: Callable[[str], Model] = import_module(check_extension(path)).loads
+    loads: Callable[[str], Any] = import_module(check_extension(path)).loads
     return parse_file(path, loads)
 
 
-def write(model: Model, path: PathLike) -> None:
+def write(model: Model | DynamicNetwork, path: PathLike) -> None:
     """Save a model in the format of the extension. Only `.toml` and `.json` keep all of it.
 
     The file is replaced whole or not at all.
     """
-    require_model(model)
     module = check_extension(path)
+    if not isinstance(model, DynamicNetwork):
+        require_model(model)
+    elif "native" not in module:
+        raise FormatError(
+            f"{path} cannot hold a dynamic network. Save it as .toml or .json, or save "
+            "model.unroll(steps) (convert --unroll)."
+        )
     if isinstance(model, BayesianNetwork) and model.kinds and "native" not in module:
         name, cpd = next(iter(model.kinds.items()))
         raise FormatError(

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, Literal
 
 import msgspec
@@ -11,11 +13,15 @@ from sepset.core.arrays import Floats
 from sepset.core.bins import Bins, Intervals
 from sepset.core.errors import FormatError, unknown
 from sepset.core.states import BLANK, Configuration, State, States, configurations
+from sepset.data.timeline import Timing
 from sepset.formats import native_cpds, native_markov
 from sepset.models.base import Model
+from sepset.models.dynamic import DynamicNetwork
 from sepset.models.markov import MarkovNetwork
 from sepset.models.network import BayesianNetwork
+from sepset.models.slices import Lagged
 from sepset.models.table import Table
+from sepset.models.template import Template
 from sepset.models.training import DENSITY, BDe, Report, TablePrior, Training
 
 VERSION = 1
@@ -47,6 +53,7 @@ class _Cpd(_Section):
     p: list[float] | None = None
     rows: list[_Row] | None = None
     zeros: tuple[Configuration, ...] = ()
+    allowed: tuple[Configuration, ...] = ()
     tie_rows: tuple[tuple[Configuration | State, ...], ...] = ()
 
 
@@ -70,6 +77,9 @@ class _Training(_Section):
     interventions: str | dict[str, str] | None = None
     masked: tuple[str, ...] = ()
     blank_state: tuple[str, ...] = ()
+    sequence: tuple[str, ...] = ()
+    time: str | None = None
+    step: int | float | str | None = None
 
 
 class _File(_Section):
@@ -78,17 +88,24 @@ class _File(_Section):
     ties: dict[str, tuple[str, ...]] | None = None
     cpds: dict[str, Any] | None = None
     training: _Training | None = None
+    kind: Literal["dynamic"] | None = None
+    static: tuple[str, ...] = ()
+    inputs: tuple[str, ...] = ()
+    discrete: tuple[str, ...] = ()
 
 
-def to_document(model: Model, minus_infinity: object = -np.inf) -> dict[str, Any]:
+def to_document(model: Model | DynamicNetwork, minus_infinity: object = -np.inf) -> dict[str, Any]:
     """The model as plain dicts, lists, strings and numbers."""
     if isinstance(model, MarkovNetwork):
         return {"sepset": VERSION, **native_markov.to_document(model, minus_infinity)}
+    model = model.template if isinstance(model, DynamicNetwork) else model
     assert isinstance(model, BayesianNetwork)
     arguments, constraints = model.arguments(), model.constraints
     states, tables = arguments["states"], arguments["cpds"]
     cpds: dict[str, Any] = {
-        name: _Cpd() for name in model.cpd_names if name in tables or name in constraints
+        name: _Cpd()
+        for name in model.cpd_names
+        if name in tables or name in constraints or name in arguments.get("early", ())
     }
     for name, table in tables.items():
         if not isinstance(table, Table):
@@ -100,19 +117,25 @@ def to_document(model: Model, minus_infinity: object = -np.inf) -> dict[str, Any
         else:
             cpds[name].p = rows[0]
     for name, rules in constraints.items():
-        zeros, tied_rows = rules.as_arguments()
-        cpds[name].zeros = tuple((*row, state) for row in zeros for state in zeros[row])
-        cpds[name].tie_rows = tuple(map(tuple, tied_rows))
+        own = rules.as_arguments()
+        cpds[name].zeros, cpds[name].allowed = (
+            tuple((*row, state) for row in own[key] for state in own[key][row])
+            for key in ("zeros", "allowed")
+        )
+        cpds[name].tie_rows = tuple(map(tuple, own["tie_rows"]))
     variables = {
         name: _Variable(model.parents(name), _write_states(states.get(name)))
-        for name in model.variables
+        for name in model.own_variables
     }
     training = _write_training(model) if model.is_fitted else None
-    file = _File(VERSION, variables, model.ties or None, cpds or None, training)
+    file = _File(VERSION, variables, arguments["tie"] or None, cpds or None, training)
+    if isinstance(model, Template):
+        file.kind, file.static, file.inputs = "dynamic", model.slices.static, model.slices.inputs
+        file.discrete = model.discrete
     document: dict[str, Any] = msgspec.to_builtins(file)
     if training and isinstance(minus_infinity, str):
         report = document["training"]["report"]
-        report |= {key: _spelt_out(value) for key, value in report.items()}
+        report |= {key: spelt_out(value) for key, value in report.items()}
     return document
 
 
@@ -134,16 +157,16 @@ def _read_states(states: tuple[State, ...] | int | _Bins) -> Any:
     return intervals.plus(BLANK) if states.blank else intervals
 
 
-def _spelt_out(value: Any) -> Any:
+def spelt_out(value: Any) -> Any:
     """JSON has no infinities, so they are written as text."""
     if isinstance(value, tuple | list):
-        return list(map(_spelt_out, value))
+        return list(map(spelt_out, value))
     return str(value) if isinstance(value, float) and not np.isfinite(value) else value
 
 
 def _write_training(model: BayesianNetwork) -> _Training:
     training, layout, tables = model.training, model.layout, {}
-    for name in model.cpd_names:
+    for name in model.own_cpd_names:
         counts, seen = (
             layout.rows_of(name, each) if name in layout.places else np.empty((0, 0))
             for each in (training.counts, training.seen)
@@ -165,10 +188,11 @@ def _write_training(model: BayesianNetwork) -> _Training:
         training.interventions,
         training.masked,
         training.blank_state,
+        *training.timing,
     )
 
 
-def from_document(document: Any) -> Model:
+def from_document(document: Any) -> Model | DynamicNetwork:
     version = document.get("sepset") if isinstance(document, dict) else None
     if not isinstance(version, int):
         raise FormatError(f"It is not a sepset model, which starts by setting sepset to {VERSION}.")
@@ -176,22 +200,29 @@ def from_document(document: Any) -> Model:
         raise FormatError(
             f"It has format version {version!r}, and this sepset reads {VERSION}. Upgrade sepset."
         )
-    if "kind" in document:
+    if document.get("kind", "dynamic") != "dynamic":
         return native_markov.from_document(document)
     if "factors" in document:
         raise FormatError(f'A model with factors must set kind to "{native_markov.KIND}".')
     file = _convert(document)
+    if not file.kind and (file.static or file.inputs):
+        raise FormatError('A model with static variables or inputs must set kind to "dynamic".')
     for name, variable in file.variables.items():
         for parent in variable.parents:
-            if parent not in file.variables:
+            if (Lagged.of(parent).variable if file.kind else parent) not in file.variables:
                 raise unknown("variable", parent, file.variables, f"a parent of {name!r}")
     cpds = {name: cpd for name, cpd in (file.cpds or {}).items() if isinstance(cpd, _Cpd)}
     kinds = {name: cpd for name, cpd in (file.cpds or {}).items() if name not in cpds}
-    zeros: dict[str, dict[Configuration, list[Configuration]]] = {}
-    for name, cpd in cpds.items():
-        for cell in cpd.zeros:
-            zeros.setdefault(name, {}).setdefault(cell[:-1], []).append(cell[-1:])
-    model = BayesianNetwork(
+    extras: dict[str, Any] = {
+        "static": file.static,
+        "inputs": file.inputs,
+        "discrete": file.discrete,
+        "early": list(file.cpds or ()),
+    }
+    build: Callable[..., BayesianNetwork] = (
+        partial(Template, **extras) if file.kind else BayesianNetwork
+    )
+    model = build(
         {name: variable.parents for name, variable in file.variables.items()},
         {
             name: _read_states(each.states)
@@ -206,12 +237,20 @@ def from_document(document: Any) -> Model:
         | {name: native_cpds.from_document(name, each) for name, each in kinds.items()},
         tie=file.ties,
         tie_rows={name: cpd.tie_rows for name, cpd in cpds.items()},
-        zeros=zeros,
+        zeros={name: _by_row(cpd.zeros) for name, cpd in cpds.items()},
+        allowed={name: _by_row(cpd.allowed) for name, cpd in cpds.items()},
     )
-    if file.training is None:
-        return model
-    _ = model.parameters
-    return model.with_values(model.known_values(), _read_training(file.training, model))
+    if file.training:
+        model.require_values()
+        model = model.with_values(model.known_values(), _read_training(file.training, model))
+    return DynamicNetwork.of(model) if file.kind else model
+
+
+def _by_row(cells: tuple[Configuration, ...]) -> dict[Configuration, list[Configuration]]:
+    rows: dict[Configuration, list[Configuration]] = {}
+    for cell in cells:
+        rows.setdefault(cell[:-1], []).append(cell[-1:])
+    return rows
 
 
 def _convert(document: dict[str, Any]) -> _File:
@@ -294,4 +333,5 @@ def _read_training(section: _Training, model: BayesianNetwork) -> Training:
         section.report,
         section.masked,
         section.blank_state,
+        Timing(section.sequence, section.time, section.step),
     )

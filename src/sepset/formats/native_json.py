@@ -9,6 +9,7 @@ import msgspec
 from sepset.core.errors import FormatError
 from sepset.formats import bnlearn_json, native
 from sepset.models.base import Model
+from sepset.models.dynamic import DynamicNetwork
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -21,7 +22,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return entries
 
 
-def loads(text: str) -> Model:
+def loads(text: str) -> Model | DynamicNetwork:
     try:
         document = json.loads(text, object_pairs_hook=_without_repeats)
     except json.JSONDecodeError as error:
@@ -33,6 +34,6 @@ def loads(text: str) -> Model:
     return native.from_document(document)
 
 
-def dumps(model: Model) -> Iterator[str]:
+def dumps(model: Model | DynamicNetwork) -> Iterator[str]:
     yield msgspec.json.encode(native.to_document(model, minus_infinity="-inf")).decode()
     yield "\n"

@@ -9,6 +9,7 @@ from typing import Any
 from sepset.core.errors import FormatError
 from sepset.formats import native
 from sepset.models.base import Model
+from sepset.models.dynamic import DynamicNetwork
 
 # TOML that is cut off between lines is still TOML, so a saved file promises its own last line.
 _PROMISE, _LAST_LINE = "last_line", "[end]"
@@ -16,7 +17,7 @@ _PROMISE, _LAST_LINE = "last_line", "[end]"
 _json = json.JSONEncoder(ensure_ascii=False).encode
 
 
-def loads(text: str) -> Model:
+def loads(text: str) -> Model | DynamicNetwork:
     try:
         document = tomllib.loads(text)
     except ValueError as error:
@@ -29,7 +30,7 @@ def loads(text: str) -> Model:
     return native.from_document(document)
 
 
-def dumps(model: Model) -> Iterator[str]:
+def dumps(model: Model | DynamicNetwork) -> Iterator[str]:
     yield f'{_PROMISE} = "{_LAST_LINE}"  # Shows that the file is whole. Optional.\n'
     document = native.to_document(model)
     factors = document.pop("factors", ())

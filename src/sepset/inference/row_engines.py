@@ -19,7 +19,7 @@ from sepset.data.coding import (
     no_column_matches,
     read_columns,
 )
-from sepset.data.frames import Column, Frame, row_name
+from sepset.data.frames import Column, Frame, Labels, row_name
 from sepset.data.measurements import read_all_numbers
 from sepset.data.tables import Data, as_frame
 from sepset.inference.exact.batch import Batch
@@ -28,6 +28,7 @@ from sepset.inference.hybrid.mixed import MixedBatch
 from sepset.inference.hybrid.terms import Question, divided
 from sepset.inference.queries import impossible
 from sepset.models.base import Model, require_model
+from sepset.models.family import state_columns
 from sepset.models.layout import Layout
 from sepset.models.network import BayesianNetwork
 
@@ -35,9 +36,13 @@ Piece = tuple[slice | Ints, Floats, Floats]
 
 
 def impossible_row(
-    model: Model, rows: CodedRows, index: int, advice: str | None = None
+    model: Model,
+    rows: CodedRows,
+    index: int,
+    advice: str | None = None,
+    subject: str = "The data's",
 ) -> ImpossibleEvidence:
-    subject = f"The data's {rows.row_name(index)}"
+    subject = f"{subject} {rows.row_name(index)}"
     return impossible(model, evidence_of(model, rows, index), subject=subject, advice=advice)
 
 
@@ -176,3 +181,18 @@ def possible_results(
             raise impossible_row(model, rows, int(np.arange(len(rows))[piece][log_z.argmin()]))
         progress.report(f"Answered {(done := done + len(log_z)):,} of {len(rows):,} rows")
         yield piece, log_z, posterior
+
+
+def answer_columns(model: Model, posteriors: Mapping[str, Floats]) -> dict[str, Any]:
+    """From what `posteriors_of` gives, to the columns that users get."""
+    columns: dict[str, Any] = {}
+    for name, table in posteriors.items():
+        if name in model.layout.columns:
+            columns |= {name: table[0], f"{name} sd": np.sqrt(table[1])}
+            continue
+        best = np.empty(table.shape[1], np.min_scalar_type(len(table)))
+        for start in range(0, len(best), at_once := 1 + (1 << 16) // len(table)):
+            best[start : start + at_once] = table[:, start : start + at_once].argmax(axis=0)
+        columns[name] = Labels(model.states(name), best)
+        columns |= state_columns(name, model.states(name), table)
+    return columns

@@ -2,86 +2,131 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from sepset.core.arrays import Array, Floats, ints
+from sepset.core.arrays import Array, Floats
 from sepset.core.bins import Intervals
-from sepset.core.errors import ImpossibleEvidence, ModelError
+from sepset.core.errors import ModelError
 from sepset.core.graphs import names_in
+from sepset.data.clock import Step
 from sepset.data.coding import (
     NO_COLUMN,
     CodedRows,
     Unknown,
 )
-from sepset.data.frames import Fill, Labels, polars_frame
+from sepset.data.frames import Fill, Frame, Labels, polars_frame, under_free_names
 from sepset.data.measurements import binned
-from sepset.data.tables import Data
-from sepset.inference.assignments import Over, choosing_job, chosen_numbers, k_best
-from sepset.inference.hybrid.terms import Question
+from sepset.data.tables import Data, as_frame
+from sepset.data.timeline import SequenceColumns, Timing
+from sepset.inference.assignments import Over, chosen_numbers
 from sepset.inference.queries import log_normaliser
+from sepset.inference.row_choices import best_of_rows, k_best_of_rows
 from sepset.inference.row_engines import (
-    evidence_of,
-    impossible_row,
+    answer_columns,
     log_weights,
-    possible_results,
     posterior_pieces,
     posteriors_of,
     read_rows,
 )
+from sepset.inference.temporal import paths, verbs
+from sepset.inference.temporal.answers import Method
+from sepset.inference.temporal.engine import Goal
+from sepset.inference.temporal.steps import read_steps
 from sepset.models.base import Model, require_model
-from sepset.models.family import state_columns
+from sepset.models.dynamic import DynamicNetwork
 from sepset.models.network import require_network
 
 
 def predict(
-    model: Model, data: Data, target: str | Sequence[str], *, unknown: Unknown = "error"
+    model: Model | DynamicNetwork,
+    data: Data,
+    target: str | Sequence[str],
+    *,
+    sequence: SequenceColumns = None,
+    time: str | None = None,
+    step: Step = None,
+    unknown: Unknown = "error",
 ) -> Any:
     """For each row, the target's most probable state, and a `target=state` column for each state.
 
     A number gets its mean, and its standard deviation as `target sd`. The data's own target column
     is ignored; blanks and absent columns are summed over. A value that is not a state is an error,
     or a blank with `unknown="blank"`. A frame gives a frame of the same kind, and anything else a
-    polars frame.
+    polars frame. For a dynamic network this is `smooth`.
     """
+    timing = Timing.of(sequence, time, step)
+    if isinstance(model, DynamicNetwork):
+        return verbs.by_row(model, data, target, Goal.SMOOTH, timing, unknown)
     require_model(model)
+    timing.require_none()
     layout = model.layout
     listed = names_in(target, "The targets")
     targets = names_in(layout.spelt_out(listed), "The targets")
     if not targets:
         raise ModelError("Name at least one variable to predict.")
     frame, rows = read_rows(model, data, unknown, ignored=targets)
-    columns: dict[str, Labels | Floats] = {}
-    for name, table in posteriors_of(model, rows, targets).items():
-        if name in layout.columns:
-            columns |= {name: table[0], f"{name} sd": np.sqrt(table[1])}
-        else:
-            columns[name] = Labels(model.states(name), table.argmax(axis=0))
-            columns |= state_columns(name, model.states(name), table)
-    return frame.build(columns)
+    return frame.build(answer_columns(model, posteriors_of(model, rows, targets)))
 
 
-def impute(model: Model, data: Data, *, unknown: Unknown = "error") -> Any:
+def impute(
+    model: Model | DynamicNetwork,
+    data: Data,
+    *,
+    sequence: SequenceColumns = None,
+    time: str | None = None,
+    step: Step = None,
+    unknown: Unknown = "error",
+) -> Any:
     """The data with each blank replaced by its most probable state, given the rest of its row.
 
     Where those states would be impossible together, the row gets its most probable completion
-    instead. A number gets its mean. Columns that are not variables pass through.
+    instead. A number gets its mean. Columns that are not variables pass through. For a dynamic
+    network, read "sequence" for "row".
     """
+    timing = Timing.of(sequence, time, step)
+    if isinstance(model, DynamicNetwork):
+        template = model.template
+        frame = as_frame(data, (*template.column_names, *timing.columns))
+        steps, rows = (
+            read_steps(template, frame, timing, unknown),
+            read_rows(template, frame, unknown)[1],
+        )
+        found = paths.imputed(steps, [n for n in _lacking(template, rows) if steps.sights[n]])
+        static = {
+            name: steps.timeline.by_row(steps.column(name)) for name in _lacking(template, rows)
+        }
+        return _filled(template, frame, rows, static | found)
+    timing.require_none()
     frame, rows = read_rows(model, data, unknown)
+    return _filled(model, frame, rows, _imputed(model, rows))
+
+
+def _lacking(model: Model, rows: CodedRows) -> list[str]:
+    """The columns that the data has, and that have blanks."""
     layout = model.layout
-    states = {name: n for name, n in layout.numbers.items() if rows.column_of[n] >= 0}
-    numbers = {name: n for name, n in layout.columns.items() if rows.numbers[n] is not None}
-    lacking = [name for name in states if rows.blanks[states[name]]]
+    states = (v for v, n in layout.numbers.items() if rows.column_of[n] >= 0 and rows.blanks[n])
+    numbers = layout.columns.items()
+    return [
+        *states,
+        *(v for v, n in numbers if rows.numbers[n] is not None and rows.number_blanks[n]),
+    ]
+
+
+def _imputed(model: Model, rows: CodedRows) -> dict[str, Array]:
+    layout = model.layout
+    states, every = layout.numbers, _lacking(model, rows)
+    lacking = [name for name in every if name in states]
     # Helpers that were derived from the data may not suit the states that get filled in.
     named = np.arange(len(rows.blanks)) < len(layout.names)
     filled = replace(
         rows, codes=rows.codes.copy(), column_of=np.where(named, rows.column_of, NO_COLUMN)
     )
     filled = replace(filled, blanks=np.where(filled.column_of < 0, len(rows), 0))
-    means = {name: np.empty(len(rows)) for name in numbers if rows.number_blanks[numbers[name]]}
+    means = {name: np.empty(len(rows)) for name in every if name not in states}
 
     def fill(
         subset: CodedRows, places: np.ndarray, names: list[str], *, maximise: bool = False
@@ -99,23 +144,23 @@ def impute(model: Model, data: Data, *, unknown: Unknown = "error") -> Any:
     if lacking and model.parameters.positive.size:
         clashing = np.flatnonzero(log_weights(model, filled) == -np.inf)
         fill(rows.take(clashing), clashing, lacking, maximise=True)
-    fills = {}
-    for name, number in states.items():
-        column, own = rows.column_of[number], model.states(name)
-        blank = np.flatnonzero(rows.codes[column] == rows.blank)
-        header, chosen = frame.require(name, "a variable"), filled.codes[column, blank]
-        raw = isinstance(own, Intervals) and len(blank) and binned(frame, header, own)
-        fills[header] = Fill(
-            blank,
-            np.take(own.typical, chosen)
-            if raw and isinstance(own, Intervals)
-            else Labels(own, chosen),
-        )
-    for name, number in numbers.items():
-        blank = np.flatnonzero(np.isnan(np.asarray(rows.numbers[number])))
-        fills[frame.require(name, "a variable")] = Fill(
-            blank, _usable(model, name, means.get(name, np.empty(0))[blank])
-        )
+    return {name: filled.codes[rows.column_of[states[name]]] for name in lacking} | means
+
+
+def _filled(model: Model, frame: Frame, rows: CodedRows, found: Mapping[str, Array]) -> Any:
+    """`found` has states or means for every row, of which those at the blanks are used."""
+    layout, fills = model.layout, {}
+    for name, values in found.items():
+        header = frame.require(name, "a variable")
+        if name in layout.columns:
+            blank = np.flatnonzero(np.isnan(np.asarray(rows.numbers[layout.columns[name]])))
+            fills[header] = Fill(blank, _usable(model, name, values[blank]))
+            continue
+        blank, own = np.flatnonzero(rows.column(layout.numbers[name]) < 0), model.states(name)
+        if isinstance(own, Intervals) and binned(frame, header, own):
+            fills[header] = Fill(blank, np.take(own.typical, values[blank]))
+        else:
+            fills[header] = Fill(blank, Labels(own, values[blank]))
     return frame.filled(fills)
 
 
@@ -123,68 +168,68 @@ def _usable(model: Model, name: str, means: Floats) -> Floats:
     """Means as values that the variable can take."""
     if np.isnan(means).any():
         raise ModelError(f"The distribution of {name!r} has no mean to fill its blanks with.")
-    network = require_network(model, "A number")
-    density = network.densities[
-        network.cpd_name(network.layout.owners[network.layout.columns[name]])
-    ]
-    return means.round() if density.whole else means
+    return means.round() if require_network(model, "A number").is_whole(name) else means
 
 
-def log_likelihood(model: Model, data: Data, *, unknown: Unknown = "error") -> Floats:
-    """ln P(a row's observed cells), for each row: for numbers a density. Impossible is -inf."""
+def log_likelihood(
+    model: Model | DynamicNetwork,
+    data: Data,
+    *,
+    per: Literal["row", "sequence"] = "row",
+    method: Method = "exact",
+    sequence: SequenceColumns = None,
+    time: str | None = None,
+    step: Step = None,
+    unknown: Unknown = "error",
+) -> Floats:
+    """ln P(a row's observed cells), for each row: for numbers a density. Impossible is -inf.
+
+    In a dynamic network it is given the earlier steps, so a sequence's rows sum to its own
+    log-likelihood. `per="sequence"` gives those sums, in the order of the sequences' first rows.
+    The other options are those of `filter`.
+    """
+    timing = Timing.of(sequence, time, step)
+    if isinstance(model, DynamicNetwork):
+        return verbs.log_likelihood(model, data, timing, per, method, unknown)
+    timing.require_none()
+    if (per, method) != ("row", "exact"):
+        raise ModelError("per= and method= are for a DynamicNetwork.")
     weights = log_weights(model, read_rows(model, data, unknown)[1])
     weights += model.log_scale - log_normaliser(model)
     return weights
 
 
 def decode(
-    model: Model, data: Data, over: Over = None, *, k: int | None = None, unknown: Unknown = "error"
+    model: Model | DynamicNetwork,
+    data: Data,
+    over: Over = None,
+    *,
+    k: int | None = None,
+    sequence: SequenceColumns = None,
+    time: str | None = None,
+    step: Step = None,
+    unknown: Unknown = "error",
 ) -> Any:
     """`most_likely` for each row: a column for each variable, or each of `over`, and `log_score`.
 
     With `k`, a polars frame of each row's k best, in which `row` and `rank` count from 0.
+
+    For a dynamic network it is each sequence's jointly best path, which sees the future, and
+    `log_score` is the whole path's. A blank number gets its mean along that path.
     """
+    timing = Timing.of(sequence, time, step)
+    if isinstance(model, DynamicNetwork):
+        return paths.decode(model.template, data, over, k, timing, unknown)
+    timing.require_none()
     frame, rows = read_rows(model, data, unknown)
     numbers, names = chosen_numbers(model, over), model.layout.names
     names = tuple(names[number] for number in numbers) if numbers else names
     states, extra = (
-        _best(model, rows, names, numbers) if k is None else _k_best(model, rows, names, numbers, k)
+        best_of_rows(model, rows, names, numbers)
+        if k is None
+        else k_best_of_rows(model, rows, names, numbers, k)
     )
     labels = map(Labels, map(model.states, names), states)
     columns: dict[str, Any] = dict(zip(names, labels, strict=True))
-    for name, values in extra.items():
-        while name in columns:
-            name += "_"
-        columns[name] = values
+    columns |= under_free_names(extra, columns)
     return frame.build(columns) if k is None else polars_frame(columns)
-
-
-def _best(
-    model: Model, rows: CodedRows, names: Sequence[str], numbers: list[int] | None
-) -> tuple[Array, dict[str, Array]]:
-    cards, scores = ints(len(model.states(name)) for name in names), np.empty(len(rows))
-    states = np.empty((len(names), len(rows)), np.min_scalar_type(cards.max()))
-    job = choosing_job(model, model.layout.graph, numbers)
-    for piece, log_z, chosen in possible_results(model, rows, job, Question(names)):
-        for own, part in zip(states, np.split(chosen, cards.cumsum()), strict=False):
-            own[piece] = part.argmax(axis=0)
-        scores[piece] = log_z + model.log_scale
-    return states, {"log_score": scores}
-
-
-def _k_best(
-    model: Model, rows: CodedRows, names: Sequence[str], numbers: list[int] | None, k: int
-) -> tuple[Array, dict[str, Array]]:
-    places, found = [], []
-    for row in range(len(rows)):
-        try:
-            best = k_best(model, k, evidence_of(model, rows, row), names if numbers else None)
-        except ImpossibleEvidence:
-            raise impossible_row(model, rows, row) from None
-        places += [(row, rank) for rank in range(len(best))]
-        found += best
-    states = [
-        ints(model.states(name).position(each[name], name) for each in found) for name in names
-    ]
-    extra = dict(zip(("row", "rank"), np.array(places, int).reshape(-1, 2).T, strict=True))
-    return np.array(states), extra | {"log_score": np.array([each.log_score for each in found])}

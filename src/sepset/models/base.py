@@ -49,7 +49,19 @@ class Numbering:
         return [each for name in names for each in self.columns_of.get(name, [name])]
 
 
-class Model(ABC):
+class Immutable:
+    """Its public attributes are only what it has worked out, and can work out again."""
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if not name.startswith("_"):
+            raise AttributeError("A model is immutable. Its edits return a new one.")
+        super().__setattr__(name, value)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name.startswith("_")}
+
+
+class Model(Immutable, ABC):
     """An immutable model. A joint state weighs exp(`log_scale`) times its factors' entries."""
 
     @property
@@ -81,16 +93,18 @@ class Model(ABC):
         """The variables whose columns are never read, since the fit was told to hide them."""
         return ()
 
-    def __setattr__(self, name: str, value: object) -> None:
-        if not name.startswith("_"):
-            raise AttributeError("A model is immutable. Its edits return a new one.")
-        super().__setattr__(name, value)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name.startswith("_")}
+    @property
+    def own_variables(self) -> tuple[str, ...]:
+        """Those that its user wrote."""
+        return self.variables
 
 
 def require_model(model: object) -> None:
+    if isinstance(model, Immutable) and not isinstance(model, Model):
+        raise ModelError(
+            "This needs a network of a fixed size, and a DynamicNetwork has any number of steps. "
+            "Use filter, smooth, decode or forecast, or model.unroll(steps) (convert --unroll)."
+        )
     if not isinstance(model, Model):
         raise ModelError(
             f"The first argument must be a model, not a {type(model).__name__}. Build one with "

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,8 @@ from sepset.models.family import Family
 from sepset.models.table import Table
 
 Ties = dict[str, tuple[str, ...]]
+_MANY_ZEROS = 1000
+"""Past this, the few entries that are not zero are listed instead."""
 
 
 def checked_ties(tie: Any, parents: Parents) -> Ties:
@@ -44,18 +47,22 @@ def checked_ties(tie: Any, parents: Parents) -> Ties:
     return ties
 
 
-def sharing_states(ties: Ties, parents: Parents) -> dict[str, list[str]]:
-    """For each variable that a tie involves, all those that must have the same states."""
+def sharing_states(
+    ties: Ties, parents: Parents, alike: Iterable[tuple[str, str]]
+) -> dict[str, list[str]]:
+    """For each variable in a tie or an `alike` pair, all those that must have the same states."""
     groups: dict[str, list[str]] = {}
-    for first, *others in ties.values():
-        for other in others:
-            for a, b in zip((*parents[first], first), (*parents[other], other), strict=True):
-                small, large = sorted(
-                    (groups.setdefault(a, [a]), groups.setdefault(b, [b])), key=len
-                )
-                if small is not large:
-                    large += small
-                    groups.update(dict.fromkeys(small, large))
+    tied = (
+        pair
+        for first, *others in ties.values()
+        for other in others
+        for pair in zip((*parents[first], first), (*parents[other], other), strict=True)
+    )
+    for a, b in chain(tied, alike):
+        small, large = sorted((groups.setdefault(a, [a]), groups.setdefault(b, [b])), key=len)
+        if small is not large:
+            large += small
+            groups.update(dict.fromkeys(small, large))
     return groups
 
 
@@ -81,6 +88,11 @@ def _several(items: Any) -> list[Any]:
     return list(items) if isinstance(items, Iterable) and not isinstance(items, str) else [items]
 
 
+def _cells(entries: Any) -> frozenset[Configuration]:
+    by_row = entries if isinstance(entries, Mapping) else {(): () if entries is False else entries}
+    return frozenset((*_key(row), *_key(s)) for row in by_row for s in _several(by_row[row]))
+
+
 @dataclass(frozen=True)
 class Constraints:
     """One table's structural zeros and tied rows, by label, since states may come later."""
@@ -88,36 +100,45 @@ class Constraints:
     zeros: frozenset[Configuration] = frozenset()
     """Each is the parents' states, then the impossible state."""
     tied_rows: frozenset[frozenset[Configuration]] = frozenset()
+    allowed: frozenset[Configuration] = frozenset()
+    """Like `zeros`. A row that has any of these rules out all its other states."""
 
     @classmethod
-    def parse(cls, name: str, zeros: Any, tied_rows: Any, table: Table | None) -> Constraints:
+    def parse(
+        cls, name: str, zeros: Any, tied_rows: Any, allowed: Any, table: Table | None
+    ) -> Constraints:
         if zeros is True:
             if table is None:
                 raise ModelError(
                     f"zeros= takes the zeros of {name!r} from its table, but it has none."
                 )
+            flags = table.values == 0
+            sparse = not allowed and flags.sum() > max(_MANY_ZEROS, flags.size / 2)
             labels = table.family.domains
-            cells = [
+            listed = frozenset(
                 tuple(states[i] for states, i in zip(labels, index, strict=True))
-                for index in np.argwhere(table.values == 0)
-            ]
+                for index in np.argwhere(flags != sparse).tolist()
+            )
+            cells = (frozenset(), listed) if sparse else (listed, _cells(allowed))
         else:
-            by_row = zeros if isinstance(zeros, Mapping) else {(): () if zeros is False else zeros}
-            cells = [(*_key(row), *_key(s)) for row in by_row for s in _several(by_row[row])]
+            cells = _cells(zeros), _cells(allowed)
         groups = _several(tied_rows)
         if not all(isinstance(group, list | tuple | set | frozenset) for group in groups):
             raise ModelError(
                 f"tie_rows= takes a list of groups of rows for {name!r}: [['a', 'b']]."
             )
-        return cls(frozenset(cells), frozenset(frozenset(map(_key, group)) for group in groups))
+        return cls(cells[0], frozenset(frozenset(map(_key, group)) for group in groups), cells[1])
 
     def resolve(self, family: Family) -> tuple[Flags, Ints]:
         """The structural zeros as a (row, state) mask, and the first of each row's tied rows."""
         states = family.domains[-1]
-        zeros = np.zeros((family.size // len(states), len(states)), bool)
-        for *row, state in self.zeros:
-            place = states.position(state, family.variables[-1], f"in the zeros of {family.name!r}")
-            zeros[family.row_number(row), place] = True
+        zeros, allowed = np.zeros((2, family.size // len(states), len(states)), bool)
+        where = f"in the zeros of {family.name!r}"
+        for flags, cells in ((zeros, self.zeros), (allowed, self.allowed)):
+            for *row, state in cells:
+                place = states.position(state, family.variables[-1], where)
+                flags[family.row_number(row), place] = True
+        zeros |= ~allowed & allowed.any(axis=1, keepdims=True)
         leader = np.arange(len(zeros))
         for group in filter(None, self.tied_rows):
             rows = np.isin(leader, leader[[family.row_number(key) for key in group]])
@@ -141,9 +162,11 @@ class Constraints:
                     f"In this model, {family.row_title(int(broken.any(axis=1).argmax()))} {fault}."
                 )
 
-    def as_arguments(self) -> tuple[dict[Configuration, list[Any]], list[list[Configuration]]]:
+    def as_arguments(self) -> dict[str, Any]:
         """What `parse` would take, in an order that does not depend on hashing."""
-        zeros: dict[Configuration, list[Any]] = {}
-        for cell in sorted(self.zeros, key=repr):
-            zeros.setdefault(cell[:-1], []).append(cell[-1])
-        return zeros, sorted((sorted(group, key=repr) for group in self.tied_rows), key=repr)
+        found: dict[str, Any] = {"zeros": {}, "allowed": {}}
+        for key, cells in (("zeros", self.zeros), ("allowed", self.allowed)):
+            for cell in sorted(cells, key=repr):
+                found[key].setdefault(cell[:-1], []).append(cell[-1])
+        groups = (sorted(group, key=repr) for group in self.tied_rows)
+        return found | {"tie_rows": sorted(groups, key=repr)}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from types import MappingProxyType
 from typing import Any, cast
@@ -22,6 +22,8 @@ from sepset.models.training import Training
 class Declarations(Model):
     """The part of `BayesianNetwork` that settles states, ties and CPDs."""
 
+    _discrete: tuple[str, ...] = ()
+
     def __init__(
         self,
         graph: GraphLike,
@@ -31,6 +33,7 @@ class Declarations(Model):
         tie: Mapping[str, Sequence[str]] | None = None,
         tie_rows: Mapping[str, Any] | None = None,
         zeros: Mapping[str, Any] | None = None,
+        allowed: Mapping[str, Any] | None = None,
     ) -> None:
         self._parents = parents_from(graph)
         if not self._parents:
@@ -39,7 +42,7 @@ class Declarations(Model):
         self._ties = checked_ties(tie or {}, self._parents)
         self._cpd_of = {name: name for name in self._parents}
         self._cpd_of |= {member: name for name in self._ties for member in self._ties[name]}
-        self._shared_states = sharing_states(self._ties, self._parents)
+        self._shared_states = sharing_states(self._ties, self._parents, self._alike())
         self._states: dict[str, States] = {}
         self._binning: dict[str, Bins] = {}
         self._declare(_mapping(states, "states"))
@@ -57,15 +60,24 @@ class Declarations(Model):
             name: Table.checked(self._table_family(name), given[name]) for name in given
         }
         zeros, tie_rows = self.by_cpd(zeros, "zeros"), self.by_cpd(tie_rows, "tie_rows")
+        allowed = self.by_cpd(allowed, "allowed")
         parsed = {
             name: Constraints.parse(
-                name, zeros.get(name, {}), tie_rows.get(name, ()), self._tables.get(name)
+                name,
+                zeros.get(name, {}),
+                tie_rows.get(name, ()),
+                allowed.get(name, {}),
+                self._tables.get(name),
             )
-            for name in {**zeros, **tie_rows}
+            for name in {**zeros, **tie_rows, **allowed}
         }
         self._constraints = {name: each for name, each in parsed.items() if each != Constraints()}
         self._check_constraints()
         self._training: Training | None = None
+
+    def _alike(self) -> Iterable[tuple[str, str]]:
+        """Pairs of variables that share their states, whatever the ties."""
+        return ()
 
     def _declare(self, states: Mapping[str, Any]) -> None:
         new: dict[str, States] = {}
@@ -175,6 +187,11 @@ class Declarations(Model):
     def kinds(self) -> Mapping[str, CPD]:
         """The CPDs other than tables, with or without values."""
         return MappingProxyType(self._kinds)
+
+    @property
+    def discrete(self) -> tuple[str, ...]:
+        """The variables that are known to have states, though not yet which."""
+        return tuple(name for name in self._discrete if name not in self._states)
 
     @property
     def binning(self) -> dict[str, Bins]:

@@ -38,6 +38,7 @@ class Layout(Numbering):
         parents: Parents,
         order: Sequence[str],
         states: Mapping[str, States],
+        columns_of: Mapping[str, tuple[str, ...]],
         cpd_of: Mapping[str, str],
         families: Mapping[str, Family],
         kinds: Mapping[str, CPD],
@@ -60,9 +61,7 @@ class Layout(Numbering):
         self.statistic_places, self.statistic_count = _places(
             {name: each.statistics_size for name, each in self.densities.items()}, self.size
         )
-        self.columns_of = {
-            name: kinds[cpd_of[name]].number_names(name) for name in parents if name not in states
-        }
+        self.columns_of = columns_of
         self.columns = dict(zip(chain(*self.columns_of.values()), count()))
         self._wire(cpd_of, kinds)
 
@@ -117,6 +116,10 @@ class Layout(Numbering):
             if np.count_nonzero(first[place]) and np.count_nonzero(second[place]):
                 total[place] = self.densities[name].combine(first[place], second[place])
         return total
+
+    def add_statistics(self, counts: Floats, name: str, statistics: Floats) -> None:
+        own = counts[self.statistic_places[name]]
+        own[:] = self.densities[name].combine(own, statistics) if own.any() else statistics
 
     def scaled(self, counts: Floats, share: float) -> Floats:
         scaled = counts * share

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from functools import cached_property
 from itertools import chain
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 
@@ -29,6 +29,9 @@ if TYPE_CHECKING:
     import polars as pl
 
 
+_RULES = ("zeros", "allowed", "tie_rows")
+
+
 class BayesianNetwork(Declarations):
     """An immutable Bayesian network. `fit` supplies whatever states and tables it lacks.
 
@@ -40,6 +43,7 @@ class BayesianNetwork(Declarations):
     tie_rows: by table, groups of rows that share one distribution.
     zeros: by table, the states that each row rules out whatever the data and the prior say, or
         True for the zeros of the table given in `cpds`.
+    allowed: the same the other way round: by table, the only states that some rows may take.
     """
 
     # What the model holds.
@@ -66,6 +70,15 @@ class BayesianNetwork(Declarations):
     def cpd_names(self) -> tuple[str, ...]:
         """The name of every table: a tie's, or else its variable's."""
         return tuple(dict.fromkeys(self._cpd_of.values()))
+
+    @property
+    def own_cpd_names(self) -> tuple[str, ...]:
+        """Without those of whatever the model is only given."""
+        return self.cpd_names
+
+    def versions_of(self, variable: str) -> Sequence[str]:
+        """The nodes that stand for it."""
+        return [variable]
 
     def parents(self, variable: str) -> tuple[str, ...]:
         return self._parents[self._variable(variable)]
@@ -173,7 +186,7 @@ class BayesianNetwork(Declarations):
         for name, members in self._ties.items():
             rest = [member for member in members if member not in reset]
             new_name = rest[0] if rest and name in reset else name
-            for key in ("cpds", "zeros", "tie_rows", "tie"):
+            for key in ("cpds", *_RULES, "tie"):
                 value = arguments[key].pop(name, None)
                 if rest and value is not None and len(rest) < len(members):
                     if key == "cpds" and value.is_bound:
@@ -181,12 +194,12 @@ class BayesianNetwork(Declarations):
                         value = value.renamed(Family(new_name, axes, value.family.domains))
                     value = rest if key == "tie" else value
                 arguments[key][new_name] = value if rest else None
-        for key in ("cpds", "zeros", "tie_rows"):
+        for key in ("cpds", *_RULES):
             arguments[key] |= dict.fromkeys(reset)
-        for key, entries in arguments.items():
-            merged = {**entries, **changes.get(key, {})}
+        for key in ("graph", "states", "cpds", "tie", *_RULES):
+            merged = {**arguments[key], **changes.get(key, {})}
             arguments[key] = {name: value for name, value in merged.items() if value is not None}
-        return BayesianNetwork(**arguments)
+        return type(self)(**arguments)
 
     # For the other layers.
 
@@ -198,18 +211,25 @@ class BayesianNetwork(Declarations):
             "states": self._states | self._binning,
             "cpds": self._tables | self._kinds,
             "tie": self.ties,
-            "zeros": {name: zeros for name, (zeros, _) in rules.items() if zeros},
-            "tie_rows": {name: rows for name, (_, rows) in rules.items() if rows},
-        }
+        } | {key: {name: own[key] for name, own in rules.items() if own[key]} for key in _RULES}
 
     @cached_property
     def column_names(self) -> tuple[str, ...]:
         """What data may have: the variables, with one that is several numbers spelt out."""
-        return tuple(chain.from_iterable(map(self.columns_of, self._parents)))
+        return tuple(chain.from_iterable(map(self.columns_of, self.own_variables)))
 
     @property
     def masked(self) -> tuple[str, ...]:
         return self._training.masked if self._training else ()
+
+    def is_whole(self, column: str) -> bool:
+        """Whether a number is a count."""
+        return (
+            self.densities[name].whole
+            if (name := self.cpd_name(self.layout.owners[self.layout.columns[column]]))
+            in self.densities
+            else False
+        )
 
     @property
     def is_fitted(self) -> bool:
@@ -221,18 +241,25 @@ class BayesianNetwork(Declarations):
             raise ModelError("This model did not come from fit, so it has no counts and no report.")
         return self._training
 
-    @cached_property
-    def layout(self) -> Layout:
+    def cpd_families(self) -> dict[str, Family]:
         if len(self._states) + len(self._numeric) < len(self._parents):
             self.states(next(name for name in self._parents if self.domain(name) is None))
-        families = {
+        return {
             name: self._kinds[name].family if name in self._kinds else self._table_family(name)
             for name in self.cpd_names
         }
-        return Layout(self._parents, self._order, self._states, self._cpd_of, families, self._kinds)
 
     @cached_property
-    def parameters(self) -> Parameters:
+    def layout(self) -> Layout:
+        return self._lowered(self.cpd_families())
+
+    def _lowered(self, families: Mapping[str, Family]) -> Layout:
+        columns = {name: self.columns_of(name) for name in self._parents if name in self._numeric}
+        return Layout(
+            self._parents, self._order, self._states, columns, self._cpd_of, families, self._kinds
+        )
+
+    def require_values(self) -> None:
         if lacking := [n for n in self.cpd_names if n not in self._tables and n not in self._kinds]:
             raise ModelError(
                 f"The model has no table for {listing(lacking)}. Fit it to data first, or give "
@@ -240,6 +267,10 @@ class BayesianNetwork(Declarations):
             )
         for name in self._kinds:
             self.cpd(name)
+
+    @cached_property
+    def parameters(self) -> Parameters:
+        self.require_values()
         return self.layout.parameters(self.known_values())
 
     @cached_property
@@ -265,7 +296,7 @@ class BayesianNetwork(Declarations):
 
     def with_states(
         self, states: Mapping[str, Any], kinds: Mapping[str, CPD] | None = None
-    ) -> BayesianNetwork:
+    ) -> Self:
         """Declare or replace states. A CPD over a variable whose states change loses its values.
 
         `kinds` are for CPDs that have no values.
@@ -287,7 +318,7 @@ class BayesianNetwork(Declarations):
         model._check_constraints()
         return model
 
-    def with_values(self, values: Floats, training: Training | None = None) -> BayesianNetwork:
+    def with_values(self, values: Floats, training: Training | None = None) -> Self:
         """The model with a vector of values that a learner vouches for."""
         layout, model, values = self.layout, self._copy(), read_only(values.copy())
         tables = {
@@ -302,7 +333,7 @@ class BayesianNetwork(Declarations):
         model._tables, model._training = tables, training
         return model
 
-    def _copy(self, *stale: str) -> BayesianNetwork:
+    def _copy(self, *stale: str) -> Self:
         model = copy(self)
         for name in ("parameters", "densities", "sharp", *stale):
             vars(model).pop(name, None)
@@ -311,7 +342,7 @@ class BayesianNetwork(Declarations):
     def _known(self, names: Iterable[str]) -> tuple[str, ...]:
         return tuple(map(self._variable, names_in(names, "The parents")))
 
-    def __copy__(self) -> BayesianNetwork:
+    def __copy__(self) -> Self:
         model = object.__new__(type(self))
         vars(model).update(vars(self))
         return model
@@ -331,12 +362,20 @@ class BayesianNetwork(Declarations):
         return self.to_text()
 
     def to_text(self, most_rows: int = MOST_ROWS) -> str:
+        size = f"{counted(len(self._parents), 'variable')} and {counted(len(self.arcs), 'arc')}"
+        lines = self.listed({name: name for name in self._parents}, most_rows)
+        return f"BayesianNetwork with {size}\n{lines}"
+
+    def listed(self, labels: Mapping[str, str], most_rows: int) -> str:
+        """A line for each of these variables, under its label."""
+
         def line(name: str) -> tuple[str, ...]:
             table = self._cpd_of[name]
             cpd = self._kinds.get(table)
             known = table in self._tables or (cpd and cpd.has_values)
             source = ("fitted" if self._training else "given") if known else "none"
             source = f"{type(cpd).__name__}, {source if known else 'no values'}" if cpd else source
+            source = "input" if cpd and cpd.is_input else source
             numbers = self.columns_of(name) if name in self._numeric else ()
             states = listing(self._states.get(name, "?"), 6, quoted=False)
             if numbers:
@@ -346,17 +385,15 @@ class BayesianNetwork(Declarations):
                     else "(number)"
                 )
             return (
-                name,
+                labels[name],
                 listing(self._parents[name], 6, quoted=False),
                 states,
                 f"{source}, tied as {table}" if table in self._ties else source,
             )
 
-        size = f"{counted(len(self._parents), 'variable')} and {counted(len(self.arcs), 'arc')}"
-        header = ["variable", "parents", "states", "table" if not self._kinds else "CPD"]
-        return f"BayesianNetwork with {size}\n" + grid(
-            header, map(line, self._parents), len(self._parents), most_rows
-        )
+        only_tables = all(cpd.is_input for cpd in self._kinds.values())
+        header = ["variable", "parents", "states", "table" if only_tables else "CPD"]
+        return grid(header, map(line, labels), len(labels), most_rows)
 
 
 def require_network(model: object, job: str) -> BayesianNetwork:

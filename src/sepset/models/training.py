@@ -12,6 +12,7 @@ from sepset.core.arrays import Floats
 from sepset.core.errors import ModelError, counted, listing
 from sepset.core.states import Configuration, State
 from sepset.core.text import labelled
+from sepset.data.timeline import NO_TIMING, Timing
 
 if TYPE_CHECKING:
     from sepset.models.network import BayesianNetwork
@@ -80,6 +81,9 @@ class Report:
     notes: tuple[str, ...]
     types: dict[str, str] = field(default_factory=dict)
     """Each variable's: discrete, binned, continuous or count. Empty if all are discrete."""
+    sequences: int = 0
+    gaps: int = 0
+    """The steps that had no row."""
 
     @property
     def bic(self) -> float:
@@ -89,6 +93,10 @@ class Report:
     def facts(self) -> dict[str, str]:
         """The report in a few labelled phrases."""
         rows = f"{self.rows:,}"
+        if self.sequences:
+            rows += f" in {counted(self.sequences, 'sequence')}"
+        if self.gaps:
+            rows += f" that skip {counted(self.gaps, 'step')}"
         if self.weight != self.rows:
             rows += f", of total weight {self.weight:,.10g}"
         if self.blank_cells:
@@ -134,6 +142,8 @@ class Training:
     """Hidden variables that have a column, which holds something other than their states."""
     blank_state: tuple[str, ...] = ()
     """The variables whose blanks are a state, whether or not there has been one yet."""
+    timing: Timing = NO_TIMING
+    """How the rows formed sequences."""
     statistics: Any = field(default=None, repr=False)
     """The incomplete rows, for intervals. They stay in this process: never saved or pickled."""
 

@@ -15,7 +15,7 @@ from sepset.core.vectors import LANES
 from sepset.inference.exact.batch import Batch
 from sepset.inference.exact.job import Job, Totals
 from sepset.inference.exact.planning import DEFAULT_SECONDS
-from sepset.inference.hybrid.elimination import ROW
+from sepset.inference.hybrid import weighted
 from sepset.inference.hybrid.terms import MASS, Direct, Scope, Terms
 from sepset.models.cpds.density import Density
 
@@ -125,24 +125,6 @@ class MixedBatch:
             log_z += MASS * np.round(lacked / MASS)
         return _Solved(log_z, totals, weights)
 
-    def _statistics(
-        self, term: Direct, density: Density, span: tuple[int, int], weights: Floats
-    ) -> Floats:
-        cases, shown = self.terms.cases(term, *span)
-        if shown is not None:
-            cases, weights = cases.only(shown), weights[:, shown] if weights.size else weights
-        return (
-            density.statistics(cases, weights) if cases.rows else np.zeros(density.statistics_size)
-        )
-
-    def _add(self, counts: Floats, name: str, statistics: Floats) -> None:
-        own = counts[self._layout.statistic_places[name]]
-        own[:] = (
-            self._layout.densities[name].combine(own, statistics)
-            if np.count_nonzero(own)
-            else statistics
-        )
-
     def settled_counts(self) -> Floats:
         """The statistics of the densities whose whole families every row observes."""
         layout, weights = self._layout, self.rows.weights
@@ -150,7 +132,8 @@ class MixedBatch:
         def run(task: tuple[Sequence[Direct], tuple[int, int]]) -> list[Floats]:
             own = weights[None, slice(*task[1])] if weights.size else _UNWEIGHTED
             return [
-                self._statistics(t, layout.densities[t.node.cpd], task[1], own) for t in task[0]
+                weighted.statistics(self.terms, t, layout.densities[t.node.cpd], task[1], own)
+                for t in task[0]
             ]
 
         counts, terms = np.zeros(layout.statistic_count), self._settled
@@ -158,7 +141,7 @@ class MixedBatch:
         tasks = [(group, span) for group in groups for span in spans(len(self.rows), 1 << 19)]
         for (group, _), found in zip(tasks, in_parallel(run, tasks), strict=True):
             for term, statistics in zip(group, found, strict=True):
-                self._add(counts, term.node.cpd, statistics)
+                layout.add_statistics(counts, term.node.cpd, statistics)
         return counts
 
     def expect(
@@ -174,14 +157,7 @@ class MixedBatch:
                 parameters.pick(vector, vector + 1), own, span, self._open
             )
             counts[: layout.size] = totals.counts[0, : layout.size]
-            for system in self.terms.systems:
-                shares = _spelt_out(weights[system.scope], span)
-                counts = layout.combined(counts, system.statistics(own, span[0], shares))
-            for term in self._open:
-                name = term.node.cpd
-                self._add(
-                    counts, name, self._statistics(term, own[name], span, weights[term.scope])
-                )
+            weighted.add_statistics(self.terms, self._open, own, span, weights, counts)
             return float((log_z * weights[()][0] if weights[()].size else log_z).sum()), counts
 
         fixed = self._batch.fixed_counts(layout.entry_count)
@@ -206,31 +182,10 @@ class MixedBatch:
             self._batch.add_looked_up(parameters, span[0], log_z)
             answers = np.empty((self._job.states + 2 * len(wanted), len(log_z)))
             answers[: self._job.states] = totals.posterior[0, : self._job.states]
-            for number, mean, variance in self._moments(densities, span, weights) if wanted else ():
+            for number, mean, variance in (
+                weighted.moments(self.terms, densities, span, weights) if wanted else ()
+            ):
                 answers[self._job.states + wanted[number] :][:2] = mean, variance
             return slice(*span), log_z, answers
 
         return in_parallel(run, self._pieces())
-
-    def _moments(
-        self, densities: Densities, span: tuple[int, int], weights: Mapping[Scope, Floats]
-    ) -> Iterator[tuple[int, Floats, Floats]]:
-        for system in (each for each in self.terms.systems if each.wanted):
-            found = system.moments(densities, span[0], _spelt_out(weights[system.scope], span), ROW)
-            for (number,), records in zip(system.wanted, found, strict=True):
-                yield number, records[:, 1], records[:, 2] / np.maximum(records[:, 0], 1e-300)
-        for term in self.terms.unobserved_direct():
-            shares = _spelt_out(weights[term.scope], span)
-            cases, shown = self.terms.cases(term, *span)
-            assert shown is not None
-            mean, variance = cases.numbers[-1].copy(), np.zeros(cases.rows)
-            if not shown.all():
-                means, variances = densities[term.node.cpd].moments(cases.only(~shown))
-                shares = shares[:, ~shown]
-                mean[~shown] = (shares * means).sum(axis=0)
-                variance[~shown] = (shares * (variances + (means - mean[~shown]) ** 2)).sum(axis=0)
-            yield term.node.numbers[-1], mean, variance
-
-
-def _spelt_out(weights: Floats, span: tuple[int, int]) -> Floats:
-    return weights if weights.size else np.ones((1, span[1] - span[0]))

@@ -8,6 +8,7 @@ inference costs as much as those have joint states, as in a strong junction tree
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from copy import copy
 from functools import cached_property
 from itertools import chain
 from math import prod
@@ -83,6 +84,13 @@ class Terms:
                 self._linked.append(node)
             else:
                 self.direct.append(Direct(node, self._scope_of([node])))
+
+    def over(self, rows: CodedRows) -> Terms:
+        """For other rows, in which the same variables have blanks."""
+        other = copy(self)
+        other.rows = rows
+        vars(other).pop("systems", None)
+        return other
 
     def _scope_of(self, nodes: Sequence[Node]) -> Scope:
         return tuple(sorted({v for node in nodes for v in node.states if self._open[v]}))
@@ -255,14 +263,19 @@ class Terms:
         return known[scope]  # type: ignore[no-any-return]
 
     def tables(
-        self, densities: Mapping[str, Density], start: int, stop: int, direct: Sequence[Direct]
+        self,
+        densities: Mapping[str, Density],
+        start: int,
+        stop: int,
+        direct: Sequence[Direct],
+        zeros: Mapping[Scope, Floats] | None = None,
     ) -> tuple[dict[Scope, Floats], dict[Scope, Floats]]:
         """By scope, (option, row) log-likelihoods from the systems and these direct terms.
 
         Where some options of a row have fewer point masses than others, they are `MASS` lower for
-        each that they lack. The second result has those amounts.
+        each that they lack. The second result has those amounts. The tables go into `zeros`, if given.
         """
-        tables: dict[Scope, Floats] = {}
+        tables = dict(zeros or {})
         shortfalls: dict[Scope, Floats] = {}
         for system in self.systems:
             logs, masses = system.logs(densities, start, (self.scopes[system.scope], stop - start))
@@ -270,7 +283,7 @@ class Terms:
                 masses *= logs > -np.inf
                 shortfalls[system.scope] = MASS * (masses.max(axis=0) - masses)
                 logs -= shortfalls[system.scope]
-            tables[system.scope] = logs
+            tables.setdefault(system.scope, logs)[:] = logs
         for term in direct:
             cases, shown = self.cases(term, start, stop)
             if term.scope not in tables:

@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Container, Mapping
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sepset.core import options
 from sepset.core.arrays import Array, Flags, Floats
 from sepset.core.compiler import kernel
 from sepset.core.factor_graph import NO_CHILD, Factors
 from sepset.core.machine import require_memory, run_in_parallel, spans
 from sepset.core.random import stream_keys, uniform_at
-from sepset.data.frames import Labels, polars_frame
 from sepset.inference.evidence import Given, entries, intervened, replaces, situation
 from sepset.inference.exact.draws import draw_posterior
 from sepset.inference.hybrid.terms import Terms
@@ -24,26 +21,22 @@ from sepset.models.cpds.density import Density
 from sepset.models.cpds.protocol import Cases
 from sepset.models.network import BayesianNetwork, require_network
 
-if TYPE_CHECKING:
-    import polars as pl
-
 _BLOCK = 1024
 
 
-def sample(
+def draw_columns(
     model: Model,
     n: int,
-    given: Given | None = None,
-    do: Given | None = None,
-    seed: int | None = None,
+    given: Given | None,
+    do: Given | None,
+    random: np.random.Generator,
     method: Method = "exact",
-) -> pl.DataFrame:
-    """Draw `n` independent rows, exactly, also under evidence. Text states come as Enum columns."""
+) -> dict[str, Array]:
+    """By column, `n` states' positions or numbers."""
     model = intervened(model, do or {}, given)[0] if entries(do, "do") else model
     do = {name: value for name, value in entries(do, "do") if not replaces(model, name, value)}
     problem, terms, densities = situation(model, given, do, method)
-    n, random, graph = options.whole(n, "n"), options.generator(seed), problem.graph
-    layout, observed = model.layout, problem.states >= 0
+    graph, layout, observed = problem.graph, model.layout, problem.states >= 0
     conditioned = bool(given) or not isinstance(model, BayesianNetwork)
     count = graph.variable_count if conditioned else len(layout.names)
     require_memory(
@@ -69,12 +62,9 @@ def sample(
         waiting &= (graph.arrays.child < len(layout.names)) & ~np.isin(graph.arrays.child, later)
     _draw_forwards(graph.only(waiting).arrays, problem.parameters.values[0], keys, codes)
     for name in rest:
-        _draw_by_cpd(require_network(model, "This"), name, codes, numbers, random)
-    columns: dict[str, Labels | Array] = dict(
-        zip(layout.names, map(Labels, layout.domains, codes), strict=False)
-    )
-    columns |= {name: numbers[number] for name, number in layout.columns.items()}
-    return polars_frame({name: columns[name] for name in model.column_names}, categorical=True)
+        draw_by_cpd(require_network(model, "This"), name, codes, numbers, random)
+    columns = dict(zip(layout.names, codes, strict=False))
+    return columns | {name: numbers[number] for name, number in layout.columns.items()}
 
 
 def _known_numbers(
@@ -107,7 +97,7 @@ def _after_other_kinds(model: BayesianNetwork, known: Flags, numbers: Container[
     return list(rest)
 
 
-def _draw_by_cpd(
+def draw_by_cpd(
     model: BayesianNetwork,
     name: str,
     codes: Array,

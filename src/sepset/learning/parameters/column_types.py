@@ -35,7 +35,16 @@ def with_types(model: BayesianNetwork, types: Types) -> tuple[BayesianNetwork, l
     """The model with what `types=` declares, and the variables whose every value is a state."""
     if not isinstance(types, Mapping | None):
         raise ModelError(f"types= maps variables to {listing(TYPES)} or Bins.")
-    bins, kinds, discrete = {}, dict[str, CPD](), []
+    bins, kinds, discrete = (
+        {},
+        dict[str, CPD](),
+        [
+            v
+            for name in model.discrete
+            if name not in (types or ())
+            for v in model.same_states_as(name)
+        ],
+    )
     for name, kind in (types or {}).items():
         model.parents(name)
         if not isinstance(kind, Bins) and not (isinstance(kind, str) and kind in TYPES):
@@ -60,7 +69,7 @@ def with_types(model: BayesianNetwork, types: Types) -> tuple[BayesianNetwork, l
             discrete += model.same_states_as(name)
         elif known is None:
             kinds |= {model.cpd_name(each): _NUMERIC[kind]() for each in model.same_states_as(name)}
-    if clash := kinds.keys() & model.kinds.keys():
+    if clash := kinds.keys() & {n for n, cpd in model.kinds.items() if not cpd.is_input}:
         raise ModelError(f"types= makes {listing(clash)} a number, but its CPD is for states.")
     return model.with_states(bins, kinds) if bins or kinds else model, discrete
 
@@ -137,7 +146,7 @@ class Typing:
         for name in (
             each for each in model.variables if each in self.numeric and each in self._headers
         ):
-            children = model.children(name)
+            children = [c for each in model.versions_of(name) for c in model.children(each)]
             discrete = [c for c in children if c not in self.numeric and model.domain(c) != NUMBERS]
             strict = [c for c in children if model.cpd_name(c) in tables]
             undeclared = [c for c in discrete if model.cpd_name(c) not in kinds]
@@ -222,5 +231,5 @@ def describe_types(model: BayesianNetwork) -> dict[str, str]:
         density = kinds[model.cpd_name(name)].density
         return "count" if density and density.whole else "continuous"
 
-    found = {name: of(name) for name in model.variables}
+    found = {name: of(name) for name in model.own_variables}
     return found if set(found.values()) != {"discrete"} else {}

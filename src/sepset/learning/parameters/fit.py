@@ -11,10 +11,12 @@ import numpy as np
 
 from sepset.core import options
 from sepset.core.bins import Intervals
-from sepset.core.errors import DataError, ModelError
+from sepset.core.errors import DataError, ModelError, counted
 from sepset.core.graphs import names_in
+from sepset.data.clock import Step
 from sepset.data.coding import Unknown
 from sepset.data.tables import Data, as_frame
+from sepset.data.timeline import SequenceColumns, Timing
 from sepset.learning.parameters.column_types import Types, with_types
 from sepset.learning.parameters.interventions import Interventions
 from sepset.learning.parameters.learner import (
@@ -24,21 +26,25 @@ from sepset.learning.parameters.learner import (
     Method,
     Settings,
 )
-from sepset.learning.parameters.observations import Observations, observe
+from sepset.learning.parameters.observations import Observations
 from sepset.learning.parameters.priors import Prior, table_priors
+from sepset.learning.parameters.reading import observe
 from sepset.learning.parameters.reporting import make_report
 from sepset.learning.parameters.rules import Fixed, fixed_rows
-from sepset.learning.parameters.statistics import Statistics
 from sepset.learning.parameters.update import can_widen
-from sepset.models.network import BayesianNetwork, require_network
+from sepset.models.dynamic import Fitted, like, network_of
+from sepset.models.network import BayesianNetwork
 from sepset.models.training import Training
 
 
 def fit(
-    model: BayesianNetwork,
+    model: Fitted,
     data: Data,
     prior: Prior = "auto",
     *,
+    sequence: SequenceColumns = None,
+    time: str | None = None,
+    step: Step = None,
     weights: str | None = None,
     fixed: Fixed = None,
     interventions: Interventions = None,
@@ -52,7 +58,7 @@ def fit(
     restarts: int | None = None,
     validation: Data | float | None = None,
     seed: int | None = 0,
-) -> BayesianNetwork:
+) -> Fitted:
     """Learn the model's CPDs, by counting where the rows are complete and by EM where not.
 
     A variable with declared states and no column is hidden. Values already in the model are EM's
@@ -61,7 +67,8 @@ def fit(
     prior: "auto" chooses each table's smoothing from the data; 0 is maximum likelihood; a number
         is added to every count; `BDe(size)` spreads imaginary rows. A mapping gives any of these,
         pseudocounts or a `Conjugate`, by CPD.
-    weights: the name of a column of row counts.
+    sequence, time, step: how the rows form sequences, for a `DynamicNetwork`; as in `filter`.
+    weights: the name of a column of row counts, or of whole sequences' counts.
     fixed: tables to leave alone, by name, or single rows as (name, parent states).
     interventions: a column that names the variables set in each row, or a mapping from a variable
         to a true-or-false column. A row teaches nothing about the table of what was set in it.
@@ -78,17 +85,18 @@ def fit(
     validation: rows, or a share of `data`, to hold out: stop when their likelihood peaks.
     """
     settings, random = Settings(method, max_iter, tol, restarts), options.generator(seed)
-    require_network(model, "Fitting")
-    unseen = model.masked if hidden is None else _variables(model, hidden, "hidden=")
-    model = model.with_states(hidden) if isinstance(hidden, Mapping) else model
-    model, discrete = with_types(model, types)
+    network: BayesianNetwork = network_of(model)
+    timing: Timing = Timing.of(sequence, time, step)
+    unseen = network.masked if hidden is None else _variables(network, hidden, "hidden=")
+    network = network.with_states(hidden) if isinstance(hidden, Mapping) else network
+    network, discrete = with_types(network, types)
     for name in unseen:
-        if model.domain(name) is None:
-            model.states(name)
-    own_state = _variables(model, blank_state, "blank_state=")
-    frame = as_frame(data, model.column_names)
+        if network.domain(name) is None:
+            network.states(name)
+    own_state = _variables(network, blank_state, "blank_state=")
+    frame = as_frame(data, (*network.column_names, *timing.columns))
     observations = observe(
-        model,
+        network,
         frame,
         weights=weights,
         interventions=interventions,
@@ -96,6 +104,7 @@ def fit(
         blank_state=own_state,
         masked=unseen,
         discrete=discrete,
+        timing=timing,
     )
     learner = prepare(observations, prior, fixed)
     held_out = None
@@ -116,10 +125,11 @@ def fit(
                 unknown=unknown,
                 masked=unseen,
                 shaping=False,
+                timing=observations.timing,
             )
-        held_out = Statistics(observations.model.layout, other.groups, sharp=model.sharp)
+        held_out = other.statistics(sharp=network.sharp)
     outcome = learner.run(settings, random, held_out)
-    statistics, end, declared = learner.statistics, outcome.best.end, model.declared_states
+    statistics, end, declared = learner.statistics, outcome.best.end, network.declared_states
     priors = learner.priors.by_table
     # Pseudocounts, and most CPDs but tables, are for certain states, which cannot be added to.
     kinds = [
@@ -130,11 +140,11 @@ def fit(
         for name, each in priors.items()
         if isinstance(each, np.ndarray) or name in kinds
         for member in learner.model.family(name).variables
-        for variable in model.same_states_as(member)
+        for variable in network.same_states_as(member)
     }
     closed |= {
         v
-        for v in model.variables
+        for v in network.variables
         if type(learner.model.domain(v)) is Intervals or not learner.model.domain(v)
     }
     training = Training(
@@ -142,20 +152,23 @@ def fit(
         seen=statistics.seen,
         priors=priors,
         fixed=learner.fixed,
-        open_variables=tuple(v for v in model.variables if v not in declared and v not in closed),
+        open_variables=tuple(v for v in network.variables if v not in declared and v not in closed),
         weights=weights,
         interventions=dict(interventions) if isinstance(interventions, Mapping) else interventions,
         report=make_report(learner, outcome),
-        masked=tuple(name for name in unseen if name in model.masked or frame.header(name)),
+        masked=tuple(name for name in unseen if name in network.masked or frame.header(name)),
         blank_state=own_state,
-        statistics=None if statistics.is_complete or learner.model.densities else statistics,
+        timing=observations.timing,
+        statistics=None
+        if statistics.is_complete or learner.model.densities or network is not model
+        else statistics,
     )
-    return learner.model.with_values(end.values, training)
+    return like(model, learner.model.with_values(end.values, training))
 
 
 def _variables(model: BayesianNetwork, names: Any, option: str) -> tuple[str, ...]:
     if names is None or isinstance(names, bool):
-        return model.variables if names else ()
+        return model.own_variables if names else ()
     listed = tuple(names_in(list(names) if isinstance(names, Mapping) else names, option))
     for name in listed:
         model.parents(name)
@@ -174,13 +187,13 @@ def prepare(observations: Observations, prior: Prior, fixed: Fixed) -> Learner:
 def _split(
     observations: Observations, share: float, random: np.random.Generator
 ) -> tuple[Observations, Observations]:
-    count = len(observations.rows)
+    count, noun = observations.units
     number = round(share * count)
     if not 0 < number < count:
         raise DataError(
-            f"A share of {share} of {count:,} rows leaves none to fit or none to hold out."
+            f"A share of {share} of {counted(count, noun)} leaves none to fit or none to hold out."
         )
     kept, other = observations.split(random.permutation(count) < number)
     return replace(
-        kept, notes=[*kept.notes, f"{number:,} more rows were held out to stop early."]
+        kept, notes=[*kept.notes, f"{number:,} more {noun}s were held out to stop early."]
     ), other

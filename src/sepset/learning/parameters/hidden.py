@@ -15,11 +15,17 @@ _ALIKE = 2e-3
 """States act alike if no probability differs by more under them, on average over the rows."""
 
 
+def _is_explained(model: BayesianNetwork, variable: str) -> bool:
+    cpd = model.kinds.get(model.cpd_name(variable))
+    return not (cpd and cpd.is_input)
+
+
 def _axes(model: BayesianNetwork, variables: Sequence[str]) -> Iterator[tuple[str, int]]:
     """Each (table, axis) at which one of these variables stands, once."""
     places: dict[tuple[str, int], None] = {}
     for variable in variables:
-        places[model.cpd_name(variable), len(model.parents(variable))] = None
+        if _is_explained(model, variable):
+            places[model.cpd_name(variable), len(model.parents(variable))] = None
         for child in model.children(variable):
             places[model.cpd_name(child), model.parents(child).index(variable)] = None
     return iter(places)
@@ -49,7 +55,7 @@ def _has_axes(model: BayesianNetwork, name: str) -> bool:
 
 
 def _usage(model: BayesianNetwork, counts: Floats, variables: Sequence[str]) -> Floats:
-    names = dict.fromkeys(map(model.cpd_name, variables))
+    names = dict.fromkeys(model.cpd_name(v) for v in variables if _is_explained(model, v))
     usage: Floats = np.sum(
         [model.layout.rows_of(name, counts).sum(axis=0) for name in names], axis=0
     )

@@ -40,7 +40,7 @@ def rows_set(
         return {name: _flags(model, frame, name, column) for name, column in interventions.items()}
     header = frame.require(interventions, "the interventions")
     [column] = frame.columns([header], {})
-    known = set(model.variables)
+    known = set(model.own_variables)
     codes: dict[str, list[int]] = {}
     for code, value in enumerate(column.values):
         if cells.is_blank(value, frame):
@@ -75,13 +75,8 @@ def _flags(model: BayesianNetwork, frame: Frame, variable: str, name: str) -> Fl
     return column.per_cell([bool(each and each % 2) for each in found], False)
 
 
-def grouped(
-    model: BayesianNetwork, rows: CodedRows, intervened: Mapping[str, Flags]
-) -> list[Group]:
+def require_shown(model: BayesianNetwork, rows: CodedRows, intervened: Mapping[str, Flags]) -> None:
     layout = model.layout
-    if not intervened:
-        return [Group(layout.graph, rows)]
-    pattern = np.zeros(len(rows), np.int64)
     for name, flags in intervened.items():
         if name in layout.numbers:
             blank = rows.column(layout.numbers[name]) < 0
@@ -92,6 +87,17 @@ def grouped(
             raise DataError(
                 f"{name!r} was set in {row_name(int(unknown.argmax()))}, but is blank there."
             )
+
+
+def grouped(
+    model: BayesianNetwork, rows: CodedRows, intervened: Mapping[str, Flags]
+) -> list[Group]:
+    layout = model.layout
+    if not intervened:
+        return [Group(layout.graph, rows)]
+    require_shown(model, rows, intervened)
+    pattern = np.zeros(len(rows), np.int64)
+    for flags in intervened.values():
         pattern = np.unique(2 * pattern + flags, return_inverse=True)[1]
     groups = []
     for members in np.split(np.argsort(pattern, kind="stable"), np.bincount(pattern).cumsum())[:-1]:

@@ -14,8 +14,6 @@ from sepset.core import options
 from sepset.core.arrays import Floats
 from sepset.core.errors import ImpossibleEvidence, ModelError, listing
 from sepset.core.machine import spans
-from sepset.data.coding import CodedRows
-from sepset.inference.row_engines import impossible_row, log_weights
 from sepset.learning.parameters import em, gradient, hidden
 from sepset.learning.parameters.em import Climb, Objective, Points
 from sepset.learning.parameters.observations import Observations
@@ -79,7 +77,7 @@ class Learner:
             frozen |= fixed_rows(self.model, self.model.cpds.keys() - observations.informed)
         self.rules = Rules(self.model, frozen)
         sharp = [name for name in self.model.sharp if DENSITY in frozen.get(name, ())]
-        statistics = self.statistics = Statistics(layout, observations.groups, carried, sharp)
+        statistics = self.statistics = observations.statistics(carried, sharp)
         self.notes = list(observations.notes)
         stated = (
             (name, each.cpd.density) for name, each in priors.items() if isinstance(each, Conjugate)
@@ -227,36 +225,25 @@ class Learner:
         )
         return {*self.model.cpds, *self.model.constraints, *explicit}
 
-    def _first_impossible(
-        self, statistics: Statistics, values: Floats
-    ) -> tuple[CodedRows, int] | None:
-        model = self.model.with_values(values)
-        for _, rows, imposed in statistics.given:
-            impossible = log_weights(model, rows, imposed) == -np.inf
-            if (impossible := impossible & (rows.weights > 0 if rows.weights.size else True)).any():
-                return rows, int(impossible.argmax())
-        return None
-
     def _impossible_held_out(self, validation: Statistics, values: Floats) -> ImpossibleEvidence:
-        found = self._first_impossible(validation, values)
-        assert found, "only a row can make the likelihood zero"
-        return ImpossibleEvidence(
-            f"The held-out {found[0].row_name(found[1])} is impossible under the fitted tables, so "
-            "validation cannot choose among them. Use a prior, such as the default 'auto', and "
-            "check that no structural zero or fixed table rules the row out."
+        advice = (
+            "So validation cannot choose among the fitted tables. Use a prior, such as the default "
+            "'auto', and check that no structural zero or fixed table rules the row out."
         )
+        found = validation.impossible(self.model.with_values(values), "The held-out", advice)
+        assert found, "only a row can make the likelihood zero"
+        return found
 
     def _impossible(self, values: Floats) -> ImpossibleEvidence:
-        found = self._first_impossible(self.statistics, values)
-        if not found:
-            return ImpossibleEvidence("The starting values rule out the prior's imaginary rows.")
-        others = ", a deterministic CPD, a density's starting values" * bool(self.model.kinds)
-        return impossible_row(
-            self.model.with_values(values),
-            *found,
-            advice=f"A structural zero{others} or a fixed table rules it out: mend the row or the "
-            "model.",
+        others = ", a deterministic CPD, a density's starting values" * any(
+            not cpd.is_input for cpd in self.model.kinds.values()
         )
+        advice = (
+            f"A structural zero{others} or a fixed table rules it out: mend the row or the model."
+        )
+        return self.statistics.impossible(
+            self.model.with_values(values), "The data's", advice
+        ) or ImpossibleEvidence("The starting values rule out the prior's imaginary rows.")
 
 
 def _climb(

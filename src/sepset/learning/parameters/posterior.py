@@ -19,8 +19,8 @@ from sepset.core.errors import DataError, ModelError, listing
 from sepset.core.machine import require_memory
 from sepset.data.tables import Data
 from sepset.learning.parameters import em
-from sepset.learning.parameters.observations import observe
 from sepset.learning.parameters.priors import Priors
+from sepset.learning.parameters.reading import observe
 from sepset.learning.parameters.rules import Rules
 from sepset.learning.parameters.statistics import Statistics
 from sepset.models.network import BayesianNetwork

@@ -24,6 +24,7 @@ def make_report(learner: Learner, outcome: Outcome) -> Report:
         name: groups
         for name in (observations.hidden if len(observations.rows) else ())
         if model.cpd_name(name) not in uninformed
+        and name in model.own_variables
         and model.children(name)
         and model.domain(name)
         and (groups := collapsed_states(model, name, best.end.values, best.end.counts))
@@ -59,10 +60,10 @@ def make_report(learner: Learner, outcome: Outcome) -> Report:
         notes.append(_unsupported_note(model, unsupported))
     return Report(
         method=outcome.method,
-        rows=len(observations.rows),
-        weight=observations.rows.total_weight,
-        blank_cells=observations.blank_cells,
-        hidden=observations.hidden if len(observations.rows) else (),
+        **observations.size,
+        hidden=tuple(filter(model.own_variables.__contains__, observations.hidden))
+        if len(observations.rows)
+        else (),
         prior=learner.priors.describe(outcome.pseudocounts),
         log_likelihood=float(best.end.log_likelihood),
         free_parameters=learner.rules.free_parameters(),

@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from sepset.core.arrays import Flags, Floats
+from sepset.core.errors import ImpossibleEvidence
 from sepset.core.factor_graph import FactorGraph
 from sepset.data.coding import CodedRows
 from sepset.inference.exact import complete
@@ -16,8 +17,10 @@ from sepset.inference.exact.batch import Batch
 from sepset.inference.exact.job import Job, make_job
 from sepset.inference.hybrid.mixed import MixedBatch
 from sepset.inference.hybrid.terms import Question, Terms, divided
+from sepset.inference.row_engines import impossible_row, log_weights
 from sepset.learning.parameters.interventions import Group
 from sepset.models.layout import Layout
+from sepset.models.network import BayesianNetwork
 
 _USUAL_PASSES = 30
 
@@ -143,6 +146,16 @@ class Statistics:
             log_likelihood += more_likelihood
             counts = np.array(list(map(layout.combined, more_counts, counts)))
         return log_likelihood, counts
+
+    def impossible(
+        self, model: BayesianNetwork, subject: str, advice: str
+    ) -> ImpossibleEvidence | None:
+        """An error that names the first row that this fitted model rules out, if any."""
+        for _, rows, imposed in self.given:
+            impossible = log_weights(model, rows, imposed) == -np.inf
+            if (impossible := impossible & (rows.weights > 0 if rows.weights.size else True)).any():
+                return impossible_row(model, rows, int(impossible.argmax()), advice, subject)
+        return None
 
     def resampled(self, pseudocounts: Floats, random: np.random.Generator) -> Statistics:
         """The same rows, and the prior's imaginary ones, each under a random Gamma weight."""

@@ -14,8 +14,9 @@ from sepset.inference.row_engines import posteriors_of
 from sepset.learning.parameters.em import Points
 from sepset.learning.parameters.fit import prepare
 from sepset.learning.parameters.interventions import Interventions
-from sepset.learning.parameters.observations import Observations, observe
+from sepset.learning.parameters.observations import Observations
 from sepset.learning.parameters.priors import Prior
+from sepset.learning.parameters.reading import observe
 from sepset.learning.parameters.rules import Fixed
 from sepset.models.family import state_columns
 from sepset.models.network import BayesianNetwork

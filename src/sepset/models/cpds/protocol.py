@@ -82,6 +82,8 @@ class CPD:
     """Whether the variable is a number."""
     takes_numbers: ClassVar[bool] = False
     """Whether parents may be numbers."""
+    is_input: ClassVar[bool] = False
+    """Whether it only marks a variable that is given."""
     learned: ClassVar[tuple[str, ...]] = ()
     """The arguments that `fit` supplies."""
 

@@ -1,0 +1,46 @@
+"""The best joint states for each of some coded rows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from sepset.core.arrays import Array, ints
+from sepset.core.errors import ImpossibleEvidence
+from sepset.data.coding import CodedRows
+from sepset.inference.assignments import choosing_job, k_best
+from sepset.inference.hybrid.terms import Question
+from sepset.inference.row_engines import evidence_of, impossible_row, possible_results
+from sepset.models.base import Model
+
+
+def best_of_rows(
+    model: Model, rows: CodedRows, names: Sequence[str], numbers: list[int] | None
+) -> tuple[Array, dict[str, Array]]:
+    cards, scores = ints(len(model.states(name)) for name in names), np.empty(len(rows))
+    states = np.empty((len(names), len(rows)), np.min_scalar_type(cards.max()))
+    job = choosing_job(model, model.layout.graph, numbers)
+    for piece, log_z, chosen in possible_results(model, rows, job, Question(names)):
+        for own, part in zip(states, np.split(chosen, cards.cumsum()), strict=False):
+            own[piece] = part.argmax(axis=0)
+        scores[piece] = log_z + model.log_scale
+    return states, {"log_score": scores}
+
+
+def k_best_of_rows(
+    model: Model, rows: CodedRows, names: Sequence[str], numbers: list[int] | None, k: int
+) -> tuple[Array, dict[str, Array]]:
+    places, found = [], []
+    for row in range(len(rows)):
+        try:
+            best = k_best(model, k, evidence_of(model, rows, row), names if numbers else None)
+        except ImpossibleEvidence:
+            raise impossible_row(model, rows, row) from None
+        places += [(row, rank) for rank in range(len(best))]
+        found += best
+    states = [
+        ints(model.states(name).position(each[name], name) for each in found) for name in names
+    ]
+    extra = dict(zip(("row", "rank"), np.array(places, int).reshape(-1, 2).T, strict=True))
+    return np.array(states), extra | {"log_score": np.array([each.log_score for each in found])}

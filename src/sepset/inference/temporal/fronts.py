@@ -1,0 +1,104 @@
+"""What is known after some steps, in a form that takes one more at a constant cost."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from sepset.core.arrays import Floats, Ints
+from sepset.core.vectors import LANES
+from sepset.inference.temporal.chain import Chain
+from sepset.inference.temporal.engine import Answers, Engine, Goal, Request
+from sepset.inference.temporal.kalman import Kalman
+from sepset.inference.temporal.parts import Variables, engine_for, fits, split, too_wide
+from sepset.inference.temporal.steps import ALWAYS, Sights, Steps
+from sepset.inference.temporal.sweep import MOST_STORED, Bundle, Leg
+
+
+@dataclass(frozen=True)
+class Front:
+    """Plain data, for one sequence or for several that are equally far."""
+
+    steps: int = 0
+    arrays: dict[str, Floats] = field(default_factory=dict)
+    sights: tuple[Sights, ...] = ()
+    """Of the last steps, the latest first."""
+
+
+class Advance(NamedTuple):
+    front: Front
+    log_z: Floats
+    effective: float = np.nan
+    """For particles, the effective sample size."""
+
+
+class Follower(ABC):
+    """A way to keep a `Front`."""
+
+    exact: ClassVar[bool] = False
+
+    @abstractmethod
+    def advance(
+        self, front: Front, steps: Steps, at: Ints, targets: tuple[str, ...], answers: Answers
+    ) -> Advance:
+        """Take the step `at`, and write the answers for the targets that are blank there.
+
+        An approximation takes one sequence at a time.
+        """
+
+
+def key_of(component: tuple[str, ...], kind: type) -> str:
+    return f"{kind.__name__} {component[0]}"
+
+
+@dataclass(frozen=True)
+class Exactly(Follower):
+    exact = True
+    ends: bool = False
+    """Whether no step will follow, so that a blank number is not handed on."""
+
+    def advance(
+        self, front: Front, steps: Steps, at: Ints, targets: tuple[str, ...], answers: Answers
+    ) -> Advance:
+        template, slices = steps.template, steps.template.slices
+        sights = (steps.sights_at(at), *front.sights)
+        request = Request(Goal.FILTER if targets else Goal.LIKELIHOOD, targets)
+        arrays, log_z = {}, np.zeros(len(at))
+
+        def is_open(name: str) -> bool:
+            return any(each[name] != ALWAYS for each in sights[: 1 + slices.depth.get(name, 0)])
+
+        for component in slices.components:
+            inherited = front.arrays.get(key_of(component, Kalman), np.empty(0)).size
+            alone: dict[type[Engine], Variables] = {Chain: component}
+            parts = alone if self.ends and not inherited else split(template, component, is_open)
+            for kind, variables in parts.items():
+                engine = engine_for(
+                    template,
+                    kind,
+                    variables,
+                    lambda n, offset: sights[-offset][n],
+                    request,
+                    front.steps,
+                )
+                if isinstance(engine, Chain) and not fits(engine):
+                    raise too_wide(engine)
+                loaded, key = engine.loaded, key_of(component, kind)
+                mode = engine.modes(loaded)[-1]
+                opening = engine.opening(mode)
+                entering = front.arrays.get(key, np.empty((0, 0)))
+                if entering.shape[1] != len(opening) or not entering.size:
+                    entering = np.tile(opening, (len(at), 1))
+                lanes = (
+                    LANES
+                    if engine.has_lanes and len(at) > 4 and engine.width * LANES < MOST_STORED
+                    else 1
+                )
+                leg = Leg(engine, at, np.ones_like(at))
+                bundle = Bundle(steps, [leg], np.zeros_like(at), lanes)
+                swept = bundle.run({engine: loaded}, [mode], answers, entering)
+                arrays[key], log_z = swept.leaving, log_z + swept.log_z
+        return Advance(Front(front.steps + 1, arrays, sights[: slices.order]), log_z)

@@ -1,0 +1,184 @@
+"""Sequences as rows of unrolled networks, cut wherever the past is fully observed.
+
+With nothing hidden between steps every segment is one step long, and this is how a table's engines
+count and answer. It also serves whatever suits no engine for slices.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+
+import numpy as np
+
+from sepset.core.arrays import Array, Flags, Floats, Ints, starts_of
+from sepset.core.errors import NoExactMethod, TooLarge
+from sepset.core.machine import require_memory
+from sepset.data.coding import CodedRows
+from sepset.inference.row_choices import best_of_rows
+from sepset.inference.row_engines import evidence_of, log_weights, posteriors_of
+from sepset.inference.sampling.forward import draw_columns
+from sepset.inference.temporal.engine import ADVICE, Answers, Goal, Request
+from sepset.inference.temporal.steps import ALWAYS, Steps
+from sepset.models.window import Window, window_of
+
+_MOST_UNROLLED = 500_000
+"""Variables in all the networks of one pass that must not look ahead."""
+
+
+class Segments:
+    def __init__(self, steps: Steps, variables: tuple[str, ...]) -> None:
+        self.steps, self.variables, self._slices = steps, variables, steps.template.slices
+        self._open = [
+            name
+            for name in variables
+            if self._slices.carries(name)
+            and any(steps.sights[each] != ALWAYS for each in steps.template.columns_of(name))
+        ]
+
+    @property
+    def are_steps(self) -> bool:
+        return not self._open
+
+    def _blanks(self, variable: str) -> Flags:
+        columns = self.steps.template.columns_of(variable)
+        return np.logical_or.reduce(list(map(self.steps.blanks, columns)))  # type: ignore[no-any-return]
+
+    def is_long(self, most: int) -> bool:
+        """Whether only states are left open between steps, in some segment of more than so many."""
+        discrete = all(map(self.steps.template.domain, self._open))
+        return bool(self._open and discrete and self._cuts[2].max() > most)
+
+    def longest_blank_number(self) -> int:
+        """The most steps in a row at which some number that is handed on is blank."""
+        numbers = (name for name in self._open if not self.steps.template.domain(name))
+        breaks = ~np.any(list(map(self._blanks, numbers)), axis=0)
+        breaks[self.steps.timeline.starts[:-1]] = True
+        return int(np.diff(np.flatnonzero(breaks), append=len(breaks)).max())
+
+    @cached_property
+    def _cuts(self) -> tuple[Ints, Ints, Ints]:
+        """Each segment's first step, that step's place in its sequence, and its length."""
+        positions = self.steps.timeline.positions()
+        fresh, steps = np.ones(len(positions), bool), np.arange(len(positions))
+        for name in self._open:
+            depth = np.minimum(positions, max(1, self._slices.depth[name]))
+            blanks = starts_of(self._blanks(name))
+            fresh &= blanks[steps] == blanks[steps - depth]
+        first = np.flatnonzero(fresh)
+        return (
+            first,
+            np.minimum(positions[first], self._slices.order),
+            np.diff(first, append=len(fresh)),
+        )
+
+    def windows(self, *, prefixes: bool = False) -> Iterator[tuple[Window, Ints]]:
+        """With their first steps. The `prefixes` of the segments have one that ends at each step."""
+        first, phases, lengths = self._cuts
+        longest = int(lengths.max())
+        require_memory(
+            1500.0 * longest * len(self.variables), f"Unrolling {longest:,} steps", ADVICE
+        )
+        if prefixes and longest**2 / 2 * len(self.variables) > _MOST_UNROLLED:
+            raise TooLarge(
+                f"Answering step by step would unroll up to {longest:,} steps for each. smooth and "
+                f"log_likelihood(per='sequence') are cheaper. {ADVICE}"
+            )
+        for phase in range(int(phases.max()) + 1):
+            own, sizes = first[chosen := phases == phase], lengths[chosen]
+            present = np.flatnonzero(np.bincount(sizes)).tolist()
+            for length in range(1, max(present, default=0) + 1) if prefixes else present:
+                window = window_of(self.steps.template, self.variables, phase, length)
+                yield window, own[sizes >= length if prefixes else sizes == length]
+
+    def answer(self, request: Request, answers: Answers) -> Floats:
+        """As `Pass.answer`."""
+        goal, timeline = request.goal, self.steps.timeline
+        stepwise = goal is Goal.FILTER or answers.step_logs is not None
+        logs = np.zeros(timeline.size)
+        for window, first in self.windows(prefixes=stepwise):
+            rows, last = self.steps.rows_at(window, first), window.length - 1
+            places = {
+                name: place
+                for name, place in window.sources.items()
+                if place[0] in request.targets
+                and place[0] in window.own_columns
+                and self.steps.sights[place[0]] != ALWAYS
+                and (
+                    place[1] in ([last] if stepwise else range(last + 1))
+                    or place[0] in self._static
+                )
+            }
+            try:
+                logs[first + last], found = _solve(
+                    window, rows, request, list(places), answers.seed
+                )
+            except (TooLarge, NoExactMethod) as error:
+                raise type(error)(f"{error} {ADVICE}") from None
+            for name, table in found.items():
+                column, offset = places[name]
+                every = range(last if stepwise else 0, last + 1)
+                for each in every if column in self._static else [offset]:
+                    answers.by_target[column][:, first + each] = table
+        if stepwise:
+            within = np.flatnonzero(~np.isin(np.arange(len(logs)), self._cuts[0], kind="table"))
+            logs[within] -= np.maximum(logs[within - 1], -1e300)
+        if answers.step_logs is not None:
+            answers.step_logs[0] = logs
+        return np.add.reduceat(logs, timeline.starts[:-1])
+
+    @cached_property
+    def _static(self) -> set[str]:
+        return {c for name in self._slices.static for c in self.steps.template.columns_of(name)}
+
+
+def _solve(
+    window: Window, rows: CodedRows, request: Request, names: list[str], seed: int
+) -> tuple[Floats, Mapping[str, Array]]:
+    logs, layout = log_weights(window, rows), window.layout
+    if logs.min() == -np.inf or not names:
+        return logs, {}
+    if request.goal is Goal.DRAW:
+        return logs, _draws(window, rows, names, seed)
+    if request.goal is not Goal.BEST:
+        return logs, posteriors_of(window, rows, names)
+    # What is observed may as well be chosen, and with all chosen no sum stands in the way.
+    chosen = [n for n in layout.names if n in names or not rows.blanks[layout.numbers[n]]]
+    numbers = (
+        None
+        if layout.only_tables and len(chosen) == len(layout.names)
+        else list(map(layout.number, chosen))
+    )
+    states, extra = best_of_rows(window, rows, chosen, numbers)
+    return extra["log_score"], {
+        n: each for n, each in zip(chosen, states, strict=True) if n in names
+    }
+
+
+def _draws(window: Window, rows: CodedRows, names: list[str], seed: int) -> dict[str, Array]:
+    """Equal rows are drawn together."""
+    numbers = [np.nan_to_num(each, nan=np.inf) for each in rows.numbers if each is not None]
+    keys = np.column_stack([np.zeros(len(rows)), *rows.codes, *numbers])
+    _, examples, which = np.unique(keys, True, True, axis=0)
+    groups = np.split(
+        np.argsort(which.reshape(-1), kind="stable"), np.bincount(which.reshape(-1)).cumsum()
+    )
+    found = {name: np.empty(len(rows)) for name in names}
+    random = np.random.default_rng([seed, window.length, window.first])
+    for example, members in zip(examples.tolist(), groups, strict=False):
+        given = evidence_of(window, rows, example)
+        known = {
+            name: rows.row(example)[window.layout.numbers[name]]
+            if name in window.layout.numbers
+            else given[name]
+            for name in names
+            if name in given
+        }
+        drawn = (
+            known
+            if len(known) == len(names)
+            else draw_columns(window, len(members), given, None, random)
+        )
+        for name in names:
+            found[name][members] = drawn[name]
+    return found
