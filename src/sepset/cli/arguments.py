@@ -18,9 +18,9 @@ from sepset.inference.evidence import Likelihood, Marginal
 from sepset.inference.exact.ordering import RULES
 from sepset.inference.exact.planning import DEFAULT_SECONDS
 from sepset.inference.methods import Exact, Method
-from sepset.models.base import Model
+from sepset.models.base import Model, require_model
 
-READING, _SOLVING = "Reading the data", "Exact inference"
+READING, SEQUENCES, _SOLVING = "Reading the data", "Sequences", "Exact inference"
 _UNCERTAIN = {"likelihood": Likelihood, "marginal": Marginal}
 
 ModelFile = Annotated[
@@ -117,6 +117,34 @@ UnknownValues = Annotated[
         rich_help_panel=READING,
     ),
 ]
+SequenceColumn = Annotated[
+    list[str] | None,
+    Option(
+        "--sequence",
+        metavar="COLUMN",
+        help="The column that tells sequences apart. By default the fit's, or else all are one.",
+        rich_help_panel=SEQUENCES,
+    ),
+]
+TimeColumn = Annotated[
+    str | None,
+    Option(
+        "--time",
+        metavar="COLUMN",
+        help="The column of times or dates. One that has no row is a gap. By default the fit's, "
+        "or else the rows are in order.",
+        rich_help_panel=SEQUENCES,
+    ),
+]
+StepLength = Annotated[
+    str | None,
+    Option(
+        "--step",
+        metavar="LENGTH",
+        help="The distance between times, such as 5, month or '15 minutes'.",
+        rich_help_panel=SEQUENCES,
+    ),
+]
 Weights = Annotated[
     str | None, Option(metavar="COLUMN", help="A column of row counts.", rich_help_panel=READING)
 ]
@@ -152,7 +180,9 @@ def variable(model: Model, text: str) -> str:
 def _known(model: Model) -> tuple[str, ...]:
     columns = model.column_names
     return (
-        columns if columns == model.variables else tuple(dict.fromkeys(model.variables + columns))
+        columns
+        if columns == model.variables
+        else tuple(dict.fromkeys(model.own_variables + columns))
     )
 
 
@@ -171,7 +201,14 @@ def method(
     return Exact(chosen, memory_gb, DEFAULT_SECONDS if seconds is None else seconds)
 
 
-def saved_model(source: str) -> Model | None:
+def read_model(path: Path) -> Model:
+    """One that is not dynamic."""
+    model: Model = formats.read(path)
+    require_model(model)
+    return model
+
+
+def saved_model(source: str) -> Any:
     """The model in the file, unless the text is arcs."""
     is_file = formats.is_model_path(source) or re.search(r"\.[A-Za-z]\w*$", source)
     return formats.read(source) if is_file and "->" not in source and ";" not in source else None

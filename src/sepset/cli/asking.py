@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from sepset import formats, questions
+from sepset import questions
 from sepset.cli import arguments, console
 from sepset.cli.arguments import (
     Do,
@@ -82,7 +82,7 @@ def query(
     """
     _check_result(output, (".mar", ".pr"), model, evidence)
     with console.showing_progress():
-        network = formats.read(model)
+        network = arguments.read_model(model)
         names = list(dict.fromkeys(arguments.variables(network, targets)))
         if joint and len(names) < 2:
             raise ModelError("--joint needs two or more variables.")
@@ -172,7 +172,7 @@ def most_likely(
     if output and k != 1:
         raise ModelError("A result file holds one answer. Use --json for several.")
     with console.showing_progress():
-        network = formats.read(model)
+        network = arguments.read_model(model)
         names = [
             *arguments.variables(network, over),
             *(read_query(query_file, network) if query_file else ()),

@@ -17,6 +17,7 @@ from sepset.core.errors import FormatError, counted
 from sepset.core.text import figure, grid, printable, probability
 from sepset.data import tables
 from sepset.models.base import Model
+from sepset.models.dynamic import DynamicNetwork
 from sepset.models.network import BayesianNetwork
 
 if TYPE_CHECKING:
@@ -87,7 +88,7 @@ def check_output(output: Path | None, *inputs: Path | None) -> None:
         raise FormatError(f"Writing {output} would destroy the input. Choose another name.")
 
 
-def save_model(model: Model, output: Path) -> None:
+def save_model(model: Model | DynamicNetwork, output: Path) -> None:
     with showing_progress():
         formats.write(model, output)
     note(f"Wrote {output}.")

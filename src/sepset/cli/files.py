@@ -21,13 +21,16 @@ from sepset.cli.arguments import (
     Seconds,
 )
 from sepset.cli.asking import is_small
+from sepset.cli.tables import named
 from sepset.core.compiler import interpreted
 from sepset.core.errors import FormatError, ImpossibleEvidence, NoExactMethod, TooLarge
 from sepset.core.factor import Factor
 from sepset.inference.conversion import to_bayesian, to_markov
-from sepset.models.base import Model
+from sepset.models.base import Model, require_model
+from sepset.models.dynamic import DynamicNetwork, template_of
 from sepset.models.markov import MarkovNetwork
 from sepset.models.network import BayesianNetwork, as_tables, require_network
+from sepset.models.template import Template
 from sepset.plans import plan
 from sepset.views import documents, text
 
@@ -52,7 +55,9 @@ def inspect(
     Example: sepset inspect alarm.bif HR
     """
     with console.showing_progress():
-        network = formats.read(model)
+        network = named(formats.read(model))
+        if isinstance(network, Template) and (given or evidence or cliques):
+            require_model(DynamicNetwork.of(network))
         chosen, found = arguments.variables(network, names), None
         observed = arguments.observations(network, given, evidence)
         method = arguments.method(network, order, memory_gb, seconds)
@@ -78,6 +83,8 @@ def inspect(
 
 
 def _can_be_planned(model: BayesianNetwork) -> bool:
+    if isinstance(model, Template):
+        return False
     if model.kinds:
         return bool(model.declared_states) and len(model.cpds) == len(model.cpd_names)
     return len(model.declared_states) == len(model.variables)
@@ -87,14 +94,20 @@ def _document(model: Model, chosen: list[str], every_table: bool) -> dict[str, A
     if isinstance(model, MarkovNetwork):
         return documents.markov_overview(model, _factors(model, chosen, every_table))
     network = require_network(model, "inspect")
-    return documents.overview(network, chosen or (network.cpds if every_table else ()))
+    return documents.overview(network, chosen or (_with_values(network) if every_table else ()))
 
 
 def _tables(model: Model, chosen: list[str], every_table: bool) -> str:
     if isinstance(model, MarkovNetwork):
         return text.factors(_factors(model, chosen, every_table), sys.maxsize)
     network = require_network(model, "inspect")
-    return text.tables(network, chosen or (network.cpds if every_table else ()), sys.maxsize)
+    return text.tables(
+        network, chosen or (_with_values(network) if every_table else ()), sys.maxsize
+    )
+
+
+def _with_values(network: BayesianNetwork) -> list[str]:
+    return [name for name, cpd in network.cpds.items() if not cpd.is_input]
 
 
 def _factors(model: MarkovNetwork, chosen: list[str], every_table: bool) -> Sequence[Factor]:
@@ -109,6 +122,10 @@ def convert(
         Literal["bayesian", "markov", "tables"] | None,
         Option(help="Write the same distribution as this kind of network, or with tables only."),
     ] = None,
+    unroll: Annotated[
+        int | None,
+        Option(metavar="STEPS", help="Write so many steps of a dynamic network as a Bayesian one."),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Write a model in another format, chosen by the extension.
@@ -120,6 +137,10 @@ def convert(
         raise FormatError("Name one file to write, as in: sepset convert alarm.bif alarm.toml")
     with console.showing_progress():
         network = formats.read(model)
+        if unroll is not None:
+            network = DynamicNetwork.of(template_of(network, "--unroll")).unroll(unroll)
+        if to:
+            require_model(network)
         if to == "tables":
             network = as_tables(network)
         elif to:

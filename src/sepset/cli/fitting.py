@@ -8,9 +8,10 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from sepset import formats
-from sepset.cli import arguments, console, fit_options
+from sepset.cli import arguments, console, fit_options, tables
 from sepset.cli.arguments import (
     READING,
+    SEQUENCES,
     DataFile,
     Encoding,
     Interventions,
@@ -18,6 +19,9 @@ from sepset.cli.arguments import (
     Missing,
     ModelFile,
     ModelOutput,
+    SequenceColumn,
+    StepLength,
+    TimeColumn,
     UnknownValues,
     Weights,
 )
@@ -31,7 +35,10 @@ from sepset.data.tables import open_table
 from sepset.learning.parameters.fit import fit as fit_model
 from sepset.learning.parameters.learner import DEFAULT_MAX_ITER, DEFAULT_TOL, Method
 from sepset.learning.parameters.update import update as update_model
-from sepset.models.network import BayesianNetwork, require_network
+from sepset.models.dynamic import DynamicNetwork, as_model, network_of
+from sepset.models.network import BayesianNetwork
+from sepset.models.slices import Lagged, mentions_time
+from sepset.models.template import Template
 from sepset.views import documents, text
 
 _MODEL, _SEARCH = "The model", "EM, for blanks and hidden variables"
@@ -43,7 +50,8 @@ def fit(
         str,
         Argument(
             metavar="MODEL",
-            help='A model file, or arcs such as "genre -> r1, r2"; * is every other column.',
+            help='A model file, or arcs such as "genre -> r1, r2"; * is every other column, and '
+            "x[t-1] is x a step earlier.",
         ),
     ],
     data: DataFile,
@@ -115,6 +123,26 @@ def fit(
             rich_help_panel=_MODEL,
         ),
     ] = "auto",
+    sequence: SequenceColumn = None,
+    time: TimeColumn = None,
+    step: StepLength = None,
+    static: Annotated[
+        list[str] | None,
+        Option(
+            metavar="VAR",
+            help="A variable that is constant in each sequence.",
+            rich_help_panel=SEQUENCES,
+        ),
+    ] = None,
+    inputs: Annotated[
+        list[str] | None,
+        Option(
+            "--input",
+            metavar="VAR",
+            help="A variable that is always given, and has no CPD.",
+            rich_help_panel=SEQUENCES,
+        ),
+    ] = None,
     weights: Weights = None,
     interventions: Interventions = None,
     ignore: Annotated[
@@ -173,27 +201,38 @@ def fit(
     """Learn a model's CPDs from data, with blanks and hidden variables too.
 
     Example: sepset fit "genre -> r1, r2" ratings.csv --hidden genre=2 --tie r1,r2 -o movies.toml
+
+    An HMM: sepset fit "wear[t-1] -> wear -> noise" readings.csv --hidden wear=3 --sequence machine
     """
     _check_output(output, data)
     unseen, skipped = fit_options.declarations(hidden, "--hidden"), list[str]()
     with console.showing_progress():
         found = arguments.saved_model(model)
-        saved = require_network(found, "fit") if found else None
-        variables = saved.column_names if saved else list(parents_from(model))
-        read = partial(open_table, missing=missing, encoding=encoding, variables=variables)
+        saved = network_of(found) if found else None
+        variables = (
+            saved.column_names if saved else [Lagged.of(n).variable for n in parents_from(model)]
+        )
+        read = partial(
+            open_table,
+            missing=missing,
+            encoding=encoding,
+            variables=[*variables, *arguments.names([*(sequence or ()), time or ""])],
+        )
         frame = read(data)
+        order = tables.timing(found, frame, sequence, time, step)
         imposed = fit_options.interventions(interventions, frame.names)
         left_out = [
             frame.require(name, "--ignore") for name in arguments.names(ignore, frame.names)
         ]
         others = [weights, *(imposed.values() if isinstance(imposed, dict) else [imposed])]
+        others += [*(order["sequence"] or ()), order["time"]]
         usable = frame.without(
             [*left_out, *(frame.header(name) or name for name in others if name)]
         )
         if not saved and _OTHER_COLUMNS in variables:
             named = ";".join([model, *(types or ()), *(bins or ()), *(states or ()), *(cpd or ())])
             usable = usable.without(skipped := _identifiers(usable, named, weights))
-        network = _network(saved or model, usable, tie)
+        network = _network(saved or model, usable, tie, static, inputs)
         declared = fit_options.types(network, types, bins)
         network = network.with_states({**fit_options.declarations(states, "--states"), **unseen})
         for name, kind in fit_options.cpds(network, cpd).items():
@@ -203,14 +242,17 @@ def fit(
             network.cpd_name(name, "in --fixed")
             for name in arguments.names(fixed, network.variables)
         ]
-        if fresh and (loose := [name for name in network.cpds if name not in frozen]):
+        if fresh and (
+            loose := [n for n in network.own_cpd_names if n in network.cpds and n not in frozen]
+        ):
             network = network.without_cpds(*loose)
         own_state = arguments.names(blank_state, network.variables)
         share = number_in(validation)
         fitted = fit_model(
-            network,
+            as_model(network),
             frame,
             fit_options.prior(prior),
+            **order,
             weights=weights,
             fixed=frozen,
             interventions=imposed,
@@ -227,7 +269,7 @@ def fit(
         )
     for name in skipped:
         console.note(f"Note: * left out the column {name!r}, in which hardly two rows are alike.")
-    for name in fitted.masked:
+    for name in network_of(fitted).masked:
         console.note(f"The variable {name!r} is hidden, so its column was not used.")
     _finish(fitted, output, as_json)
 
@@ -241,6 +283,9 @@ def update(
         Option(metavar="SHARE", help="The share of the old counts to discard first, from 0 to 1."),
     ] = 0.0,
     as_json: Json = False,
+    sequence: SequenceColumn = None,
+    time: TimeColumn = None,
+    step: StepLength = None,
     weights: Weights = None,
     interventions: Interventions = None,
     missing: Missing = None,
@@ -253,11 +298,12 @@ def update(
     """
     _check_output(output, data)
     with console.showing_progress():
-        network = require_network(formats.read(model), "update")
+        network = as_model(network_of(formats.read(model)))
         frame = open_table(data, missing=missing, encoding=encoding, variables=network.column_names)
         fitted = update_model(
             network,
             frame,
+            **tables.timing(network, frame, sequence, time, step),
             forget=forget,
             weights=weights,
             interventions=fit_options.interventions(interventions, frame.names),
@@ -293,14 +339,26 @@ def _identifiers(frame: Frame, named: str, weights: str | None) -> list[str]:
 
 
 def _network(
-    source: BayesianNetwork | str, frame: Frame, ties: list[str] | None
+    source: BayesianNetwork | str,
+    frame: Frame,
+    ties: list[str] | None,
+    static: list[str] | None,
+    inputs: list[str] | None,
 ) -> BayesianNetwork:
+    kind: type[BayesianNetwork]
     if isinstance(source, str):
         parts: dict[str, Any] = {"graph": _graph(source, frame), "tie": {}, "cpds": {}}
-    elif ties:
-        parts = source.arguments()
+        kind = Template if mentions_time(source) or static else BayesianNetwork
+    elif ties or static or inputs:
+        parts, kind = source.arguments(), type(source)
     else:
         return source
+    for key, texts in (("static", static), ("inputs", inputs)):
+        if texts and kind is not Template:
+            raise ModelError(
+                "--static and --input need a dynamic network, with an arc such as x[t-1] -> x."
+            )
+        parts |= {key: arguments.names(texts)} if texts else {}
     for entry in ties or ():
         name, _, listed = entry.rpartition("=")
         members = arguments.names([listed])
@@ -309,12 +367,14 @@ def _network(
         parts["tie"][name.strip() or members[0]] = members
         for member in members[1:]:  # The first one's table is where the shared one starts.
             parts["cpds"].pop(member, None)
-    return BayesianNetwork(**parts)
+    return kind(**parts)
 
 
 def _graph(arrows: str, frame: Frame) -> dict[str, list[str]]:
     parents = parents_from(arrows)
-    named = {frame.header(name, parents) for name in parents}
+    named = {
+        frame.header(each, parents) for name in parents for each in (name, Lagged.of(name).variable)
+    }
     others = [name for name in frame.names if name not in named]
 
     def expanded(*names: str) -> list[str]:
@@ -323,7 +383,7 @@ def _graph(arrows: str, frame: Frame) -> dict[str, list[str]]:
     return {child: expanded(*own) for name, own in parents.items() for child in expanded(name)}
 
 
-def _finish(model: BayesianNetwork, output: Path | None, as_json: bool) -> None:
+def _finish(model: BayesianNetwork | DynamicNetwork, output: Path | None, as_json: bool) -> None:
     if output:
         console.save_model(model, output)
     if as_json:
@@ -331,7 +391,7 @@ def _finish(model: BayesianNetwork, output: Path | None, as_json: bool) -> None:
     else:
         print(labelled(model.report.facts().items()))
         if not output:
-            print("\n" + text.tables(model, model.cpd_names))
+            print("\n" + text.tables(network_of(model), model.cpd_names))
     for note in model.report.notes:
         console.note(f"Note: {note}")
     if not output:

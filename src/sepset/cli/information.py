@@ -6,7 +6,6 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from sepset import formats
 from sepset.cli import arguments, console
 from sepset.cli.arguments import Do, EvidenceFile, Given, Json, ModelFile
 from sepset.core.errors import ModelError
@@ -39,12 +38,12 @@ def information(
     if against and any((a, knowing, given, evidence, do)):
         raise ModelError("--against compares two whole models: give no variables and no evidence.")
     with console.showing_progress():
-        network = formats.read(model)
+        network = arguments.read_model(model)
         first, second = (arguments.variables(network, [each or ""]) for each in (a, b))
         asked = arguments.question(network, given, evidence, do)
         asked["knowing"] = arguments.variables(network, knowing)
         if against:
-            name, nats = "kl_divergence", kl_divergence(network, formats.read(against))
+            name, nats = "kl_divergence", kl_divergence(network, arguments.read_model(against))
         elif b is None:
             name, nats = "entropy", entropy(network, None if a is None else first, **asked)
         else:

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 import sepset
-from sepset.cli import asking, console, files, fitting, information, rows, structure
+from sepset.cli import asking, console, files, fitting, information, rows, sequences, structure
 from sepset.core.files import unfinished
 
 app = typer.Typer(
@@ -27,6 +27,9 @@ for _command in (
     information.information,
     rows.predict,
     rows.decode,
+    sequences.filter,
+    sequences.smooth,
+    sequences.forecast,
     rows.sample,
     files.inspect,
     files.convert,

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
 from sepset import formats
 from sepset.cli import arguments, console
 from sepset.cli.arguments import (
+    SEQUENCES,
     DataFile,
     Do,
     Encoding,
@@ -18,25 +18,14 @@ from sepset.cli.arguments import (
     Json,
     Missing,
     ModelFile,
+    SequenceColumn,
+    StepLength,
     TableOutput,
+    TimeColumn,
     UnknownValues,
 )
-from sepset.core.errors import listing
-from sepset.data import tables
-from sepset.data.frames import Frame
+from sepset.cli.tables import Keep, Opened, check_output, named
 from sepset.inference import rows, samples
-from sepset.models.base import Model
-
-if TYPE_CHECKING:
-    import polars as pl
-
-Keep = Annotated[
-    list[str] | None,
-    Option(
-        metavar="COLUMN",
-        help="A column of the data to copy into the result, such as an ID, or * for all.",
-    ),
-]
 
 
 def predict(
@@ -54,24 +43,24 @@ def predict(
     output: TableOutput = None,
     keep: Keep = None,
     as_json: Json = False,
+    sequence: SequenceColumn = None,
+    time: TimeColumn = None,
+    step: StepLength = None,
     missing: Missing = None,
     unknown: UnknownValues = "error",
     encoding: Encoding = None,
 ) -> None:
     """Give a variable's best state and its probabilities, or a number's mean, for each row.
 
+    For sequences it is the same as smooth, and sees the future. filter does not.
+
     Example: sepset predict survey.toml new.csv --target satisfied -o scored.csv
     """
-    _check_output(output, data, model)
     with console.showing_progress():
-        network = formats.read(model)
-        frame = tables.open_table(
-            data, missing=missing, encoding=encoding, variables=network.column_names
-        )
-        names, kept = arguments.variables(network, target), _kept(frame, keep)
-        table = _beside(kept, rows.predict(network, frame, names, unknown=unknown))
-    _note_absent(network, frame, names)
-    console.deliver_table(table, output, as_json)
+        job = Opened.of(model, data, output, (missing, encoding), (sequence, time, step))
+        names, kept = job.variables(target), job.kept(keep)
+        table = rows.predict(job.model, job.frame, names, unknown=unknown, **job.timing)
+    job.deliver(kept, table, names, output, as_json)
 
 
 def decode(
@@ -87,26 +76,24 @@ def decode(
     output: TableOutput = None,
     keep: Keep = None,
     as_json: Json = False,
+    sequence: SequenceColumn = None,
+    time: TimeColumn = None,
+    step: StepLength = None,
     missing: Missing = None,
     unknown: UnknownValues = "error",
     encoding: Encoding = None,
 ) -> None:
-    """Give the most probable joint state for each row of a table.
+    """Give each row's most probable joint state, or each sequence's best path. Sees the future.
 
     Example: sepset decode alarm.bif patients.csv -o explained.csv
     """
-    _check_output(output, data, model)
     with console.showing_progress():
-        network = formats.read(model)
-        frame = tables.open_table(
-            data, missing=missing, encoding=encoding, variables=network.column_names
-        )
-        names, kept = arguments.variables(network, over), _kept(frame, keep)
-        table = rows.decode(network, frame, names or None, k=k, unknown=unknown)
+        job = Opened.of(model, data, output, (missing, encoding), (sequence, time, step))
+        names, kept = job.variables(over), job.kept(keep)
+        table = rows.decode(job.model, job.frame, names or None, k=k, unknown=unknown, **job.timing)
     if k is not None:
         kept = [column.gather(table[:, -3]) for column in kept]  # By each answer's row.
-    _note_absent(network, frame, names)
-    console.deliver_table(_beside(kept, table), output, as_json)
+    job.deliver(kept, table, names, output, as_json)
 
 
 def sample(
@@ -115,6 +102,12 @@ def sample(
     n: Annotated[
         int, Option("--rows", "--n", "-n", metavar="N", help="How many rows to draw.")
     ] = 10,
+    sequences: Annotated[
+        int | None,
+        Option(
+            metavar="N", help="How many sequences, each of -n steps.", rich_help_panel=SEQUENCES
+        ),
+    ] = None,
     given: Given = None,
     evidence: EvidenceFile = None,
     do: Do = None,
@@ -124,42 +117,15 @@ def sample(
     output: TableOutput = None,
     as_json: Json = False,
 ) -> None:
-    """Draw independent rows from a model, also under evidence.
+    """Draw independent rows from a model, or the steps of sequences, also under evidence.
 
     Example: sepset sample alarm.bif -n 1000 --seed 1 -o patients.csv
     """
-    _check_output(output, model)
+    check_output(output, model)
     with console.showing_progress():
         network = formats.read(model)
-        asked = arguments.question(network, given, evidence, do)
-        table = samples.sample(network, n if count is None else count, seed=seed, **asked)
-    console.deliver_table(table, output, as_json)
-
-
-def _check_output(output: Path | None, *inputs: Path) -> None:
-    console.check_output(output, *inputs)
-    if output:
-        tables.check_extension(output)
-
-
-def _kept(frame: Frame, keep: list[str] | None) -> list[pl.Series]:
-    names = frame.names if keep == ["*"] else arguments.names(keep, frame.names)
-    headers = dict.fromkeys(frame.require(name, "--keep") for name in names)
-    return [frame.native[header] for header in headers]
-
-
-def _beside(kept: list[pl.Series], table: pl.DataFrame) -> pl.DataFrame:
-    for place, column in enumerate(kept):
-        name = f"{column.name} (data)" if column.name in table else column.name
-        table = table.insert_column(place, column.alias(name))
-    return table
-
-
-def _note_absent(model: Model, frame: Frame, targets: list[str]) -> None:
-    known = dict.fromkeys(model.column_names)
-    targets = model.layout.spelt_out(targets)
-    absent = [name for name in known if name not in targets and not frame.header(name, known)]
-    if absent:
-        console.note(
-            f"Note: the data has no column for {listing(absent)}, which counted as unobserved."
+        asked = arguments.question(named(network), given, evidence, do)
+        table = samples.sample(
+            network, n if count is None else count, seed=seed, sequences=sequences, **asked
         )
+    console.deliver_table(table, output, as_json)

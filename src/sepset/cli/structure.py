@@ -14,7 +14,7 @@ from sepset.core.text import printable
 from sepset.graphs import equivalence, separation, triangulation
 from sepset.graphs.graph import Graph
 from sepset.graphs.independencies import independencies as implied
-from sepset.models.base import Model
+from sepset.models.base import Model, require_model
 from sepset.models.network import BayesianNetwork
 
 app = Typer(no_args_is_help=True, help="Read a graph: separation, equivalence, triangulation.")
@@ -100,7 +100,9 @@ def triangulate(
 
 def _model(source: str) -> Model:
     with console.showing_progress():
-        return arguments.saved_model(source) or BayesianNetwork(parents_from(source))
+        model: Model = arguments.saved_model(source) or BayesianNetwork(parents_from(source))
+        require_model(model)
+        return model
 
 
 def _show_graph(verb: Callable[[Model], Graph], source: str, as_json: bool) -> None:

@@ -14,13 +14,20 @@ from typing import Any, Literal
 
 import numpy as np
 
-from sepset.core.arrays import Floats, log
+from sepset.core.arrays import Array, Floats, log
 from sepset.core.compiler import extension
 
-LANES = 32
+LANES, FOUR = 32, 4
 Wide = Literal[True] | None
 Value = Any
 """A vector or a float."""
+
+
+def aligned(rows: int, length: int) -> Floats:
+    """An empty matrix that starts on a cache line. A vector that straddles two is slow to load."""
+    room = np.empty(rows * length + 7)
+    start = -room.__array_interface__["data"][0] // 8 % 8
+    return room[start : start + rows * length].reshape(rows, length)
 
 
 def load(array: Floats, at: Any) -> Floats:
@@ -50,6 +57,18 @@ def fetch(wide: Wide, array: Floats, index: Any) -> Value:
 
 def put(array: Floats, index: Any, value: Value) -> None:
     array[index * np.size(value) :][: np.size(value)] = value
+
+
+def gather(wide: Wide, source: Floats, places: Array, at: int, target: Floats) -> None:
+    """Set the `FOUR` values from `target[at]` to the floats from each lane's `source[place + at]`."""
+    for lane in range(lanes := lanes_of(wide)):
+        target[at * lanes + lane :: lanes][:FOUR] = source[places[lane] + at :][:FOUR]
+
+
+def scatter(wide: Wide, source: Floats, places: Array, at: int, target: Floats) -> None:
+    """The inverse of `gather`, which adds."""
+    for lane in range(lanes := lanes_of(wide)):
+        target[places[lane] + at :][:FOUR] += source[at * lanes + lane :: lanes][:FOUR]
 
 
 def total(value: Value) -> float:
@@ -104,6 +123,7 @@ def _teach_numba() -> None:
             lambda a, b: typer(a, b),
             lambda a, b, c: typer(a, b, c),
             lambda a, b, c, d: typer(a, b, c, d),
+            lambda a, b, c, d, e: typer(a, b, c, d, e),
         ]
         type_callable(function)(lambda _: arities[len(kinds) - 1])
         lower_builtin(function, *kinds)(
@@ -174,6 +194,36 @@ def _teach_numba() -> None:
     def widen(code: Any, index: Any) -> Any:
         return code.zext(index, ir.IntType(64))
 
+    def move(adds: bool, width: int, code: Any, _: Any, *arguments: Any) -> None:
+        """Four lanes at a time, as a square that is transposed in registers."""
+        source, places, at, target = arguments
+        table, lanewise = (target, source) if adds else (source, target)
+        four, whole = ir.VectorType(ir.DoubleType(), FOUR), ir.IntType(64)
+
+        def pointer(data: Any, index: Any, more: Any) -> Any:
+            return code.bitcast(code.gep(data, [code.add(index, more)]), four.as_pointer())
+
+        def mix(first: Any, second: Any, *picks: int) -> Any:
+            return code.shuffle_vector(first, second, ir.VectorType(ir.IntType(32), FOUR)(picks))
+
+        for lane in range(0, width, FOUR):
+            own = (code.load(code.gep(places, [whole(i)])) for i in range(lane, width)[:FOUR])
+            rows = [pointer(table, at, widen(code, place)) for place in own]
+            first = code.mul(at, whole(width))
+            columns = [pointer(lanewise, first, whole(i * width + lane)) for i in range(len(rows))]
+            values = [code.load(each, align=8) for each in (columns if adds else rows)]
+            if width > 1:
+                a, b, c, d = (
+                    mix(*values[i : i + 2], j, j + 4, j + 2, j + 6) for i in (0, 2) for j in (0, 1)
+                )
+                values = [
+                    mix(*pair, j, j + 1, j + 4, j + 5) for j in (0, 2) for pair in ((a, c), (b, d))
+                ]
+            for value, out in zip(values, rows if adds else columns, strict=True):
+                code.store(
+                    code.fadd(code.load(out, align=8), value) if adds else value, out, align=8
+                )
+
     memory = (types.Array, types.Integer)
     wide, single = types.Boolean, types.NoneType
     define(load, vector, memory, read)
@@ -192,6 +242,9 @@ def _teach_numba() -> None:
         (*memory, types.Float),
         lambda c, a, i, v: c.store(v, c.gep(a, [widen(c, i)])) and None,
     )
+    for function, (kind, width) in product((gather, scatter), ((wide, LANES), (single, 1))):
+        kinds = (kind, types.Array, *memory, types.Array)
+        define(function, types.none, kinds, partial(move, function is scatter, width))
     define(total, number, (Vector,), add_up)
     define(total, number, (types.Float,), lambda code, value: value)
     for function, name in (

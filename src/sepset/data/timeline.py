@@ -143,10 +143,17 @@ def read_timeline(frame: Frame, timing: Timing, usual_step: Step = None) -> Time
         return apart
 
     times = clock.read_times(frame, header)
+    step = timing.step
+    if step is None and usual_step is not None and clock.suits(usual_step, times):
+        step = usual_step
     ordered = times if order is None else times[order]
-    backwards = ordered[1:] < ordered[:-1]
+    backwards = ordered[1:] <= ordered[:-1]
     backwards[starts[1:-1] - 1] = False
-    if backwards.any():
+    if not backwards.any():
+        spans = ordered[starts[1:] - 1] - ordered[starts[:-1]]
+        if times.dtype.kind == "i" and step in (None, 1) and (spans + 1 == np.diff(starts)).all():
+            return Timeline(starts, _inverse(order), timing._replace(step=1), frame)
+    else:
         by_time = np.lexsort((ordered, np.arange(len(starts) - 1).repeat(np.diff(starts))))
         order, ordered = by_time if order is None else order[by_time], ordered[by_time]
 
@@ -159,9 +166,6 @@ def read_timeline(frame: Frame, timing: Timing, usual_step: Step = None) -> Time
             f"{rows[1] + 1:,} (counting from 1{f'; {within}' if keys else ''}),"
         )
 
-    step = timing.step
-    if step is None and usual_step is not None and clock.suits(usual_step, times):
-        step = usual_step
     apart, step = clock.steps_apart(ordered, differences, step, pair)
     apart[starts[1:-1] - 1] = 1
     timing = timing._replace(step=step)

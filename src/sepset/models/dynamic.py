@@ -250,6 +250,6 @@ def network_of(model: object) -> BayesianNetwork:
     )
 
 
-def like(model: Fitted, network: BayesianNetwork) -> Fitted:
+def as_model(network: BayesianNetwork) -> Any:
     """The inverse of `network_of`."""
-    return DynamicNetwork.of(network) if isinstance(model, DynamicNetwork) else network
+    return DynamicNetwork.of(network) if isinstance(network, Template) else network

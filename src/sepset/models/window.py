@@ -54,8 +54,8 @@ class Window(BayesianNetwork):
         explained = list(families(slices, variables, first, length))
         past = [(v, -lag) for v in variables for lag in range(1, 1 + min(slices.depth[v], first))]
         places = dict.fromkeys([
-            *past,
             *((name, 0) for name in variables),
+            *past,
             *(place for own, _, parents in explained for place in (*parents, own)),
         ])  # fmt: skip
         names = {place: self.name_of(*place) for place in places}

@@ -15,6 +15,7 @@ from sepset.models.cpds.protocol import CPD
 from sepset.models.markov import MarkovNetwork
 from sepset.models.network import BayesianNetwork
 from sepset.models.table import Table
+from sepset.models.template import Template
 from sepset.models.training import Report
 from sepset.plans import Plan
 
@@ -95,17 +96,20 @@ def report(fit: Report) -> dict[str, Any]:
 
 
 def overview(model: BayesianNetwork, tables: Iterable[str]) -> dict[str, Any]:
-    states = model.declared_states
-    return {
+    states, own, more = model.declared_states, set(model.own_variables), dict[str, Any]()
+    if isinstance(model, Template):
+        slices = model.slices
+        more = {"kind": "dynamic", "static": slices.static, "inputs": slices.inputs}
+    return more | {
         "variables": {
             name: {
                 "parents": model.parents(name),
                 "states": states.get(name),
                 "cpd": model.cpd_name(name),
             }
-            for name in model.variables
+            for name in model.own_variables
         },
-        "arcs": model.arcs,
+        "arcs": [arc for arc in model.arcs if arc[1] in own],
         "ties": model.ties,
         "cpds": {name: _cpd(name, model.cpd(name)) for name in tables},
         "report": report(model.report) if model.is_fitted else None,

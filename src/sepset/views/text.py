@@ -9,6 +9,7 @@ from sepset.core.results import Assignment, Distribution
 from sepset.core.states import State
 from sepset.core.text import MOST_ROWS, figure, grid, labelled, probability
 from sepset.models.base import Model
+from sepset.models.dynamic import as_model
 from sepset.models.markov import MarkovNetwork
 from sepset.models.network import BayesianNetwork
 from sepset.plans import Plan
@@ -103,7 +104,7 @@ def overview(model: Model) -> str:
         size = f"{counted(len(own.in_logs), 'table')} of {len(own.entries):,} entries in all"
         return f"{model.to_text()}\n{size}"
     assert isinstance(model, BayesianNetwork)
-    parts = [model.to_text(len(model.variables))]
+    parts = [as_model(model).to_text(len(model.variables))]
     if len(model.declared_states) == len(model.variables) and not model.kinds:
         parts[0] += (
             f"\n{counted(len(model.cpd_names), 'table')} of {model.layout.size:,} entries in all"

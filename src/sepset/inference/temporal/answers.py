@@ -32,7 +32,7 @@ def follower_of(method: Method) -> Follower:
             f"For sequences, method= is 'exact', 'approximate', Particles(...) or Factored(...), "
             f"not {method!r}."
         )
-    return Exactly() if method == "exact" else Particles(10_000)
+    return Exactly() if method == "exact" else Particles()
 
 
 def room_for(steps: Steps, targets: Sequence[str]) -> Answers:

@@ -12,11 +12,12 @@ import numpy as np
 
 from sepset.core.arrays import Floats, Ints, log, log_sum
 from sepset.core.random import stream_keys
+from sepset.core.vectors import Wide, aligned
 from sepset.inference.hybrid import weighted
 from sepset.inference.hybrid.terms import Question, Terms
 from sepset.inference.temporal import chain_kernels as k
 from sepset.inference.temporal.chain_paths import trace_back
-from sepset.inference.temporal.chain_program import Programs
+from sepset.inference.temporal.chain_program import Compiled, Programs
 from sepset.inference.temporal.chain_tables import Table, tables_of
 from sepset.inference.temporal.engine import Answers, Doubt, Engine, Goal, Request, Stage, Tally
 from sepset.inference.temporal.frontier import Contraction, Scope, contractions
@@ -30,14 +31,11 @@ _UNSEEN = -370.0
 
 
 class Loaded(NamedTuple):
-    program: k.Program
+    compiled: Compiled
     values: Floats
     """The tables' matrices end to end, as probabilities or as their logarithms."""
     entries: Floats
     densities: Mapping[str, Density]
-    is_sparse: bool
-    alive: Sequence[Ints]
-    """By table, the columns that are not all zero."""
     memo: dict[str, Floats]
 
     def numbers(self, mode: int) -> Floats:
@@ -140,16 +138,16 @@ class Chain(Engine):
     def load(self, values: Floats) -> Loaded:
         layout = self.window.layout
         entries = np.concatenate([values[: layout.size], layout.constants])
-        program, flat, alive, sparse = self.programs.for_entries(entries)
         densities = layout.densities_at(values) if self.densities else {}
-        return Loaded(program, flat, entries, densities, sparse, alive, {})
+        return Loaded(*self.programs.for_entries(entries), entries, densities, {})
 
     def modes(self, loaded: Loaded) -> tuple[int, ...]:
         if self.request.goal.chooses:
             return (k.MAXIMA if self.request.goal.maximises else k.LOGS,)
         if np.any((loaded.values < k.SMALL) & (loaded.values > 0)):
             return k.DENSE, k.LOGS
-        return (k.SPARSE, k.DENSE, k.LOGS) if loaded.is_sparse else (k.DENSE, k.SPARSE, k.LOGS)
+        dense = all(each.all() for each in loaded.compiled.alive)
+        return (k.DENSE, k.SPARSE, k.LOGS) if dense else (k.SPARSE, k.DENSE, k.LOGS)
 
     def opening(self, mode: int) -> Floats:
         return np.full(self.size, 1 / self.size if mode < k.LOGS else 0.0)
@@ -173,7 +171,7 @@ class Chain(Engine):
 
     def add_raw(self, loaded: Loaded, raw: Floats, counts: Floats) -> None:
         layout = self.window.layout
-        found = self.programs.counts_of(raw, loaded.entries, loaded.program, loaded.alive)
+        found = self.programs.counts_of(raw, loaded.entries, loaded.compiled)
         counts[: layout.size] += found[: layout.size]
 
     def stage(self, steps: Steps, first: Ints, count: Ints) -> Stage:
@@ -191,7 +189,7 @@ class _Stage(Stage):
     def __init__(self, chain: Chain, steps: Steps, first: Ints, count: Ints) -> None:
         super().__init__(first, count)
         self._chain, self._lengths = chain, count.astype(np.float64)
-        self._wide = True if first.shape[1] > 1 else None
+        self._wide: Wide = True if first.shape[1] > 1 else None
         rows = chain.window.layout.completed(steps.gather(chain.window, first, count, self.length))
         like = chain.specimen
         self._rows = replace(rows, blanks=like.blanks, number_blanks=like.number_blanks)
@@ -209,24 +207,28 @@ class _Stage(Stage):
     def forward(
         self, loaded: Loaded, mode: int, groups: slice, message: Floats, answers: Answers | None
     ) -> tuple[Floats, Floats, _Tape]:
-        programs, program, (start, stop) = self._chain.programs, loaded.program, self._span(groups)
+        programs, program, (start, stop) = (
+            self._chain.programs,
+            loaded.compiled.program,
+            self._span(groups),
+        )
         if self._configurations[0] is not program:
             self._configurations = program, programs.configurations(program, self._rows)
-        own = np.empty((programs.own_count, stop - start))
+        own = aligned(programs.own_count, stop - start)
         if tables := self._own_tables(own):
             own.fill(0.0)
             self._terms.tables(loaded.densities, start, stop, self._terms.direct, tables)
         lengths, size = self._lengths[groups], int(program.operations[-1, k.TARGETS])
         tape = k.Tape(
             loaded.numbers(mode), self._configurations[1], start, self.length, lengths.reshape(-1),
-            own.reshape(-1), np.empty(lengths.size * (self.length * program.stride + size)),
-            np.empty(stop - start), np.empty((k.ROOMS, program.widest * lengths.shape[1])),
+            own.reshape(-1), aligned(1, lengths.size * (self.length * program.stride + size))[0],
+            np.empty(stop - start), aligned(k.ROOMS, program.widest * lengths.shape[1]),
         )  # fmt: skip
         leaving, log_z = np.empty((len(lengths), size, lengths.shape[1])), np.empty(lengths.shape)
         out = answers.step_logs if answers else None
         logs = _NOTHING if out is None else np.empty(stop - start)
         flat = (each.reshape(-1) for each in (message, leaving, log_z))
-        if not k.forward(self._wide, mode, program, tape, *flat, logs):  # type: ignore[arg-type, call-arg]
+        if not k.forward(self._wide, mode, program, tape, *flat, logs):  # type: ignore[call-arg]
             raise Doubt
         if out is not None:
             self.write(groups, logs, out)
@@ -241,7 +243,7 @@ class _Stage(Stage):
         tally: Tally | None,
     ) -> Floats:
         chain, (loaded, mode, groups, arrays) = self._chain, tape
-        goal, span, program = chain.request.goal, self._span(groups), loaded.program
+        goal, span, program = chain.request.goal, self._span(groups), loaded.compiled.program
         raw = _NOTHING
         if tally:
             if chain not in tally.raw:
@@ -249,7 +251,7 @@ class _Stage(Stage):
             raw = tally.raw[chain]
         own = arrays.own.reshape(-1, span[1] - span[0])
         if goal.chooses:
-            states = message[:, 0].astype(np.int64)
+            states = message[:, 0].astype(np.int32)
             found = np.empty((len(chain.programs.choices), own.shape[1]), np.int32)
             draws = goal is Goal.DRAW and answers
             key = (
@@ -258,12 +260,12 @@ class _Stage(Stage):
                 else np.uint64(0)
             )
             counted = weights.reshape(-1) if tally else _NOTHING
-            trace_back(program, arrays, key, counted, states, found, raw)
+            trace_back(self._wide, program, arrays, key, counted, states, found, raw)
             leaving = states[:, None].astype(np.float64)
         else:
             leaving = np.empty((len(message), chain.size, message.shape[2]))
             k.backward(
-                self._wide, mode, program, arrays, goal.looks_ahead, bool(answers or tally),  # type: ignore[arg-type]
+                self._wide, mode, program, arrays, goal.looks_ahead, bool(answers or tally),
                 weights.reshape(-1), message.reshape(-1), leaving.reshape(-1), raw,
             )  # fmt: skip
         shares, terms = self._own_tables(own), self._terms

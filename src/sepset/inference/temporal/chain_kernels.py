@@ -13,18 +13,21 @@ from typing import NamedTuple
 import numpy as np
 
 from sepset.core.arrays import Array, Floats, Ints
-from sepset.core.compiler import helper, kernel, routine
+from sepset.core.compiler import helper, kernel
 from sepset.core.exponential import exp
 from sepset.core.vectors import (
+    FOUR,
     Value,
     Wide,
     fetch,
     fill,
+    gather,
     if_above,
     lanes_of,
     larger,
     ln,
     put,
+    scatter,
     smaller,
     total,
 )
@@ -40,11 +43,16 @@ SHARED, GATHERED, OWN = range(3)
 
 (
     SOURCE, TARGET, SOURCES, TARGETS, IN_PLACE, CLOSES, WATCHED, ALWAYS_SUMS,
-    KIND, ENTRIES, VALUES, CONFIGURATION, OWN_ROW, CHOICE, COUNTED, FORWARD, BACKWARD, COLUMNS,
-) = range(18)  # fmt: skip
+    KIND, ENTRIES, VALUES, CONFIGURATION, OWN_ROW, CHOICE, COUNTED, ONE_TO_ONE, IS_MATRIX,
+    FORWARD, FORWARD_COLUMNS, FORWARD_ENTRIES, BACKWARD, BACKWARD_COLUMNS, BACKWARD_ENTRIES, COLUMNS,
+) = range(24)  # fmt: skip
 """An operation's columns. SOURCE and TARGET are places in a step's store, which is `stride` long
 and is followed by the next step's. CLOSES marks the last operation on its target. OWN_ROW is where
-an OWN table is, and where a posterior goes. FORWARD and BACKWARD are places in `starts`."""
+an OWN table is, and where a posterior goes. FORWARD and BACKWARD are places in `starts`. Each is followed
+by the distances between a row's columns and between its entries, if those are even, or else 0."""
+
+_TILE = 48
+"""Terms of a row at a time, so that what they read stays in the nearest cache."""
 
 _at = np.uint64
 
@@ -83,15 +91,13 @@ def _rows(wide: Wide, tape: Tape) -> int:
     return tape.lengths.size // lanes_of(wide) * tape.steps
 
 
-@routine
+@helper
 def _look_up(wide: Wide, operation: Ints, tape: Tape, row: int, table: Floats) -> None:
     entries, lanes, values = operation[ENTRIES], lanes_of(wide), tape.values[operation[VALUES] :]
     if operation[KIND] == GATHERED:
         own = tape.configurations[operation[CONFIGURATION], tape.first_row + row * lanes :]
-        for entry in range(entries):
-            column, out = values[entry:], table[entry * lanes :]
-            for lane in range(lanes):
-                out[lane] = column[_at(own[lane])]
+        for entry in range(0, entries, FOUR):
+            gather(wide, values, own, entry, table)
     elif operation[KIND] == OWN:
         for entry in range(entries):
             place = (operation[OWN_ROW] + entry) * _rows(wide, tape) + row
@@ -101,7 +107,7 @@ def _look_up(wide: Wide, operation: Ints, tape: Tape, row: int, table: Floats) -
             put(table, entry, fill(wide, values[entry]))
 
 
-@routine
+@helper
 def _rescale(wide: Wide, mode: int, operation: Ints, tape: Tape, row: int, table: Floats) -> Value:
     """Divide a table of log-densities by its largest, and give that. NaN if one is too small."""
     top = fill(wide, _LEAST_LOG)
@@ -124,14 +130,33 @@ def _factor(wide: Wide, shared: bool, values: Floats, table: Floats, entry: int)
     return fill(wide, values[entry]) if shared else fetch(wide, table, entry)
 
 
-@routine
+@helper
 def _map(
     wide: Wide, mode: int, program: Program, operation: Ints, direction: int,
     values: Floats, table: Floats, source: Floats, target: Floats,
 ) -> None:  # fmt: skip
     starts, column, entry = program.starts[operation[direction] :], program.column, program.entry
     shared, values = operation[KIND] == SHARED, values[operation[VALUES] :]
-    for j in range(operation[TARGETS] if direction == FORWARD else operation[SOURCES]):
+    size = operation[TARGETS] if direction == FORWARD else operation[SOURCES]
+    apart, spacing = _at(operation[direction + 1]), _at(operation[direction + 2])
+    if apart and shared and mode != LOGS and not operation[ALWAYS_SUMS]:
+        count = starts[1] - starts[0]
+        for first in range(0, count, _TILE):
+            for j in range(size):
+                result = (
+                    fetch(wide, target, j) if first else fill(wide, 0.0 if mode < LOGS else -np.inf)
+                )
+                at = _at(starts[0] + j * count + first)
+                place, own = _at(column[at]), _at(entry[at])
+                for _ in range(min(_TILE, count - first) if mode < LOGS else 0):
+                    result = result + fetch(wide, source, place) * values[own]
+                    place, own = place + apart, own + spacing
+                for _ in range(0 if mode < LOGS else min(_TILE, count - first)):
+                    result = larger(result, fetch(wide, source, place) + values[own])
+                    place, own = place + apart, own + spacing
+                put(target, j, result)
+        return
+    for j in range(size):
         terms = range(_at(starts[j]), _at(starts[j + 1]))
         result = fill(wide, 0.0 if mode < LOGS else -np.inf)
         if mode < LOGS and shared:
@@ -157,7 +182,7 @@ def _map(
         put(target, j, result)
 
 
-@routine
+@helper
 def _weigh(
     wide: Wide, mode: int, program: Program, operation: Ints, table: Floats, message: Floats
 ) -> None:
@@ -167,7 +192,7 @@ def _weigh(
         put(message, j, value * factor if mode < LOGS else value + factor)
 
 
-@routine
+@helper
 def _sum(wide: Wide, mode: int, message: Floats, size: int) -> Value:
     result = fill(wide, 0.0 if mode < LOGS else -np.inf)
     for j in range(size):
@@ -181,7 +206,7 @@ def _sum(wide: Wide, mode: int, message: Floats, size: int) -> Value:
     return result
 
 
-@routine
+@helper
 def _divide(wide: Wide, mode: int, message: Floats, size: int, by: Value) -> None:
     by = 1.0 / by if mode < LOGS else larger(by, _LEAST_LOG)
     for j in range(size):
@@ -189,7 +214,7 @@ def _divide(wide: Wide, mode: int, message: Floats, size: int, by: Value) -> Non
         put(message, j, value * by if mode < LOGS else value - by)
 
 
-@routine
+@helper
 def _hold(wide: Wide, lengths: Value, step: int, old: Floats, new: Floats, size: int) -> None:
     """In the lanes whose sequences are over, a step changes nothing."""
     for j in range(size):
@@ -276,7 +301,7 @@ def forward(
     return True
 
 
-@routine
+@helper
 def _deliver(
     wide: Wide, operation: Ints, tape: Tape, row: int, posterior: Floats, counts: Floats
 ) -> None:
@@ -287,16 +312,16 @@ def _deliver(
             put(tape.own, place, fetch(wide, posterior, entry))
     elif operation[KIND] == GATHERED:
         own = tape.configurations[operation[CONFIGURATION], tape.first_row + row * lanes :]
-        for lane in range(lanes):
-            out, column = counts[operation[VALUES] + own[lane] :], posterior[lane:]
-            for entry in range(entries):
-                out[entry] += column[entry * lanes]
+        for entry in range(entries, -(-entries // FOUR) * FOUR):
+            put(posterior, entry, fill(wide, 0.0))
+        for entry in range(0, entries, FOUR):
+            scatter(wide, posterior, own, entry, counts[operation[VALUES] :])
     else:
         for entry in range(entries):
             counts[operation[VALUES] + entry] += total(fetch(wide, posterior, entry))
 
 
-@routine
+@helper
 def _posterior_of_map(
     wide: Wide, mode: int, program: Program, operation: Ints, values: Floats, table: Floats,
     source: Floats, slopes: Floats, weight: Value, posterior: Floats, counts: Floats,
@@ -304,7 +329,17 @@ def _posterior_of_map(
     """Of each entry. Those of a shared table go straight to the counts."""
     starts, column, entry = program.starts[operation[FORWARD] :], program.column, program.entry
     shared, values = operation[KIND] == SHARED, values[operation[VALUES] :]
-    counts = counts[operation[VALUES] :]
+    counts, count = counts[operation[VALUES] :], starts[1] - starts[0]
+    apart, spacing = _at(operation[FORWARD_COLUMNS]), _at(operation[FORWARD_ENTRIES])
+    if apart and shared and mode < LOGS:
+        for first in range(0, count, _TILE):
+            for j in range(operation[TARGETS]):
+                slope, at = fetch(wide, slopes, j) * weight, _at(starts[0] + j * count + first)
+                place, own = _at(column[at]), _at(entry[at])
+                for _ in range(min(_TILE, count - first)):
+                    counts[own] += total(fetch(wide, source, place) * slope) * values[own]
+                    place, own = place + apart, own + spacing
+        return
     for j in range(operation[TARGETS]):
         terms, slope = range(_at(starts[j]), _at(starts[j + 1])), fetch(wide, slopes, j)
         if mode < LOGS and shared:
@@ -322,7 +357,7 @@ def _posterior_of_map(
                 put(posterior, entry[t], fetch(wide, posterior, entry[t]) + share * weight)
 
 
-@routine
+@helper
 def _chance(logs: Value) -> Value:
     return exp(smaller(logs, 0.0))
 
@@ -351,10 +386,11 @@ def backward(
             if step == tape.steps - 1 or not looks_ahead:
                 _copy(wide, entering[group * size * lanes :], slopes, size)
             message = store[program.stride * lanes :]
-            for j in range(size):
-                value, slope = fetch(wide, message, j), fetch(wide, slopes, j)
-                put(joint, j, value * slope if mode < LOGS else value + slope)
-            _divide(wide, mode, slopes, size, _sum(wide, mode, joint, size))
+            if step == tape.steps - 1 or mode == LOGS:
+                for j in range(size):
+                    value, slope = fetch(wide, message, j), fetch(wide, slopes, j)
+                    put(joint, j, value * slope if mode < LOGS else value + slope)
+                _divide(wide, mode, slopes, size, _sum(wide, mode, joint, size))
             ragged = total(if_above(lengths, float(step), 0.0, 1.0)) > 0
             _copy(wide, slopes, held, size if ragged else 0)
             for index in range(len(operations) - 1, earliest - 1, -1):
@@ -362,8 +398,9 @@ def backward(
                 target, targets = store[operation[TARGET] * lanes :], operation[TARGETS]
                 wanted = delivers and (operation[OWN_ROW] >= 0 or operation[COUNTED] > 0)
                 direct = operation[KIND] == SHARED and not operation[IN_PLACE]
+                same = operation[ONE_TO_ONE]
                 _look_up(wide, operation, tape, row, table)
-                for entry in range(operation[ENTRIES] if wanted and not direct else 0):
+                for entry in range(operation[ENTRIES] if wanted and not (direct or same) else 0):
                     put(posterior, entry, fill(wide, 0.0))
                 if operation[IN_PLACE]:
                     for j in range(targets if operation[CLOSES] and delivers else 0):
@@ -371,7 +408,7 @@ def backward(
                         share = value * slope if mode < LOGS else _chance(value + slope)
                         put(joint, j, share * weight)
                     entries = program.entry[program.starts[operation[FORWARD]] :]
-                    for j in range(targets if wanted else 0):
+                    for j in range(targets if wanted and not same else 0):
                         share = fetch(wide, posterior, entries[j]) + fetch(wide, joint, j)
                         put(posterior, entries[j], share)
                     _weigh(wide, mode, program, operation, table, slopes)
@@ -390,7 +427,7 @@ def backward(
                     for j in range(operation[SOURCES] if mode == SPARSE else 0):
                         put(slopes, j, smaller(fetch(wide, slopes, j), _LARGE))
                 if wanted and not direct:
-                    _deliver(wide, operation, tape, row, posterior, counts)
+                    _deliver(wide, operation, tape, row, joint if same else posterior, counts)
             if ragged:
                 _hold(wide, lengths, step, held, slopes, size)
         first = operations[0, SOURCES] if looks_ahead else 0

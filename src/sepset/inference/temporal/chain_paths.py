@@ -5,8 +5,20 @@ import math
 import numpy as np
 
 from sepset.core.arrays import Array, Floats
-from sepset.core.compiler import kernel
+from sepset.core.compiler import helper, kernel
 from sepset.core.random import uniform_at
+from sepset.core.vectors import (
+    FOUR,
+    Value,
+    Wide,
+    fetch,
+    fill,
+    gather,
+    if_above,
+    lanes_of,
+    larger,
+    put,
+)
 from sepset.inference.temporal.chain_kernels import (
     CHOICE,
     CONFIGURATION,
@@ -15,10 +27,13 @@ from sepset.inference.temporal.chain_kernels import (
     FORWARD,
     GATHERED,
     IN_PLACE,
+    IS_MATRIX,
     KIND,
+    ONE_TO_ONE,
     OWN,
     OWN_ROW,
     SOURCE,
+    SOURCES,
     TARGETS,
     VALUES,
     Program,
@@ -28,16 +43,43 @@ from sepset.inference.temporal.chain_kernels import (
 _at = np.uint64
 
 
+@helper
+def _best_sources(
+    wide: Wide,
+    values: Floats,
+    count: int,
+    source: Floats,
+    lengths: Value,
+    step: int,
+    work: Floats,
+    state: Array,
+) -> None:
+    """The usual case, a full matrix that all lanes share, in vectors."""
+    table, found = work[0], work[1]
+    for lane in range(state.size):
+        found[state.size + lane] = state[lane]
+        state[lane] *= count
+    best, top = fill(wide, 0.0), fill(wide, -np.inf)
+    for first in range(0, count, FOUR):
+        gather(wide, values[first:], state, 0, table)
+        for term in range(min(FOUR, count - first)):
+            score = fetch(wide, source, first + term) + fetch(wide, table, term)
+            best, top = if_above(score, top, float(first + term), best), larger(score, top)
+    put(found, 0, if_above(lengths, float(step), best, fetch(wide, found, 1)))
+    for lane in range(state.size):
+        state[lane] = np.int32(found[lane])
+
+
 @kernel
 def trace_back(
-    program: Program, tape: Tape, key: np.uint64, weights: Floats,
+    wide: Wide, program: Program, tape: Tape, key: np.uint64, weights: Floats,
     states: Array, choices: Array, counts: Floats,
 ) -> None:  # fmt: skip
     """Turn `states`, the (group, lane) entries of the last message, into those of the first.
 
     A `key` other than zero draws. With `weights`, the chosen entries are counted.
     """
-    (groups, lanes), operations, draws = states.shape, program.operations, 0
+    groups, lanes, operations, draws = len(states), lanes_of(wide), program.operations, 0
     rows, size = states.size * tape.steps, tape.steps * program.stride + operations[-1, TARGETS]
     column, entry = program.column, program.entry
     for group in range(groups):
@@ -56,6 +98,24 @@ def trace_back(
                 values, spacing = tape.values[operation[VALUES] :], _at(1)
                 if kind == OWN:
                     values, spacing = tape.own[operation[OWN_ROW] * rows + row :], _at(rows)
+                if operation[IS_MATRIX] and not (key or weights.size):
+                    own_lengths = fetch(wide, tape.lengths, group)
+                    _best_sources(
+                        wide,
+                        values,
+                        operation[SOURCES],
+                        source,
+                        own_lengths,
+                        step,
+                        tape.work,
+                        state,
+                    )
+                    continue
+                if operation[ONE_TO_ONE] and not weights.size:
+                    out = choices[choice, row:]
+                    for lane in range(lanes):
+                        out[lane] = state[lane]
+                    continue
                 for lane in range(lanes):
                     first = _at(lane if kind == OWN else 0)
                     if kind == GATHERED:

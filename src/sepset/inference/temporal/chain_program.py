@@ -4,16 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from math import prod
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from sepset.core.arrays import Array, Floats, Ints, ints, starts_of
+from sepset.core.arrays import Array, Flags, Floats, Ints, ints, starts_of
 from sepset.core.machine import require_memory
+from sepset.core.vectors import FOUR
 from sepset.data.coding import CodedRows
 from sepset.inference.temporal import chain_kernels as k
 from sepset.inference.temporal.chain_tables import Table
 from sepset.inference.temporal.engine import ADVICE, Goal
 from sepset.inference.temporal.frontier import Contraction, Lists, Scope, term_lists
+
+
+class Compiled(NamedTuple):
+    program: k.Program
+    alive: Sequence[Flags]
+    """By operation, the columns of its table that are not all zero."""
+    columns: Sequence[Ints | None]
+    """Those that its values hold, unless that is simply all."""
 
 
 class Programs:
@@ -44,29 +54,31 @@ class Programs:
             index > 0 and step.before == step.after and {*table.scope} <= {*step.before}
             for index, (step, table) in enumerate(zip(order, self._tables, strict=True))
         ]
-        self._known: tuple[list[Ints], k.Program] | None = None
+        self._known: Compiled | None = None
 
     def _size(self, scope: Scope) -> int:
         return prod(self._cards[variable] for variable in scope)
 
-    def for_entries(self, entries: Floats) -> tuple[k.Program, Floats, list[Ints], bool]:
-        """The program, its values, each table's live columns, and whether any is dead."""
-        matrices, alive, sparse = [], [], False
+    def for_entries(self, entries: Floats) -> tuple[Compiled, Floats]:
+        """The program, and its values."""
+        matrices, alive = [], list[Any]()
         for step, table, in_place in zip(self._order, self._tables, self._in_place, strict=True):
             own, width = step.factor in self._densities, self._size(table.scope)
-            matrix = np.empty((0, width)) if own else table.matrix(self._cards, entries)
-            if table.offset < 0 or in_place or (live := matrix.any(axis=0)).all():
-                alive.append(np.arange(width))
-            else:
-                alive.append(np.flatnonzero(live))
-                matrix, sparse = matrix[:, alive[-1]], True
-            matrices.append(matrix.reshape(-1))
+            matrices.append(np.empty((0, width)) if own else table.matrix(self._cards, entries))
+            whole = table.offset < 0 or in_place
+            alive.append(np.ones(width, bool) if whole else matrices[-1].any(axis=0))
         known = self._known
-        if not known or not all(map(np.array_equal, known[0], alive)):
-            known = self._known = alive, self._program(alive, ints(map(len, matrices)))
-        return known[1], np.concatenate(matrices), alive, sparse
+        if not known or not all(map(np.array_equal, known.alive, alive)):
+            known = self._known = self._compile(alive, ints(map(len, matrices)))
+        parts = (
+            (matrix if own is None else matrix.take(own, axis=1)).reshape(-1)
+            for matrix, own in zip(matrices, known.columns, strict=True)
+        )
+        return known, np.concatenate([*parts, np.zeros(FOUR)])
 
-    def _program(self, alive: Sequence[Ints], sizes: Ints) -> k.Program:
+    def _compile(self, flags: Sequence[Flags], heights: Ints) -> Compiled:
+        alive = list(map(np.flatnonzero, flags))
+        columns = [None if own.all() else live for own, live in zip(flags, alive, strict=True)]
         order, tables = self._order, self._tables
         count = sum(
             step.terms // self._size(table.scope) * len(own)
@@ -96,16 +108,24 @@ class Programs:
                 self.choices.get(step.factor, -1),
             )
             row[k.COUNTED] = self._goal.counts and table.offset >= 0
-            lists += term_lists(step, table.scope, self._cards, alive[index])
-        operations[:, k.VALUES] = starts_of(sizes)[:-1]
-        operations[:, k.FORWARD : k.BACKWARD + 1] = starts_of(
-            ints(len(each.starts) for each in lists)
-        )[:-1].reshape(-1, 2)
+            row[k.ONE_TO_ONE] = in_place and table.scope == step.after
+            both = term_lists(step, table.scope, self._cards, alive[index])
+            if row[k.KIND] == k.SHARED and not in_place and len(both[0].entry) == len(alive[index]):
+                # With a copy in the order of each direction's terms, both read straight through.
+                columns[index] = alive[index][np.concatenate([each.entry for each in both])]
+                places = np.arange(2 * len(alive[index]), dtype=np.uint32).reshape(2, -1)
+                both = both[0]._replace(entry=places[0]), both[1]._replace(entry=places[1])
+                row[k.IS_MATRIX] = len(alive[index]) == row[k.SOURCES] * row[k.TARGETS]
+            for at, each in zip((k.FORWARD, k.BACKWARD), both, strict=True):
+                row[at : at + 3] = sum(len(other.starts) for other in lists), *each.distances()
+                lists.append(each)
+        widths = ints(len(a if own is None else own) for a, own in zip(alive, columns, strict=True))
+        operations[:, k.VALUES] = starts_of(heights * widths)[:-1]
         # Once the past is summed out, the transitions have had their chance to mix the states.
         past = {*order[0].before} - {*order[-1].after}
         operations[next(i for i, s in enumerate(order) if past.isdisjoint(s.after)), k.WATCHED] = 1
         offsets = starts_of(ints(len(each.column) for each in lists))
-        return k.Program(
+        program = k.Program(
             operations,
             np.concatenate([each.starts + at for each, at in zip(lists, offsets, strict=False)]),
             np.concatenate([each.column for each in lists]),
@@ -113,12 +133,13 @@ class Programs:
             int(place),
             self._widest(operations),
         )
+        return Compiled(program, flags, columns)
 
     @staticmethod
     def _widest(operations: Ints) -> int:
         tabled = (operations[:, k.KIND] != k.SHARED) | (operations[:, k.IN_PLACE] > 0)
         messages = operations[:, k.SOURCES : k.TARGETS + 1].max()
-        return int(max(messages, operations[tabled, k.ENTRIES].max(initial=0)))
+        return int(max(messages, operations[tabled, k.ENTRIES].max(initial=0))) + FOUR
 
     def configurations(self, program: k.Program, rows: CodedRows) -> Array:
         """For each gathered table, where each row's values start."""
@@ -129,16 +150,17 @@ class Programs:
             self._tables[index].rows_for(self._cards, rows, width, out)
         return found
 
-    def counts_of(
-        self, raw: Floats, entries: Floats, program: k.Program, alive: Sequence[Ints]
-    ) -> Floats:
+    def counts_of(self, raw: Floats, entries: Floats, compiled: Compiled) -> Floats:
         """From counts that are shaped like the values, to counts of the entries."""
-        counts, parts = np.zeros(len(entries)), np.split(raw, program.operations[1:, k.VALUES])
-        for table, part, own in zip(self._tables, parts, alive, strict=True):
-            if table.offset >= 0 and len(own):
-                matrix = part.reshape(-1, len(own))
-                if len(own) < self._size(table.scope):
-                    matrix = np.zeros((len(matrix), self._size(table.scope)))
-                    matrix[:, own] = part.reshape(-1, len(own))
-                table.add_counts(self._cards, entries, matrix, counts)
+        counts, operations = np.zeros(len(entries)), compiled.program.operations
+        parts, sizes = np.split(raw[:-FOUR], operations[1:, k.VALUES]), operations[:, k.ENTRIES]
+        for table, part, own, size in zip(
+            self._tables, parts, compiled.columns, sizes, strict=True
+        ):
+            if table.offset >= 0 and size:
+                if own is not None:
+                    found = part.reshape(-1, len(own))[:, :size]
+                    part = np.zeros((len(found), self._size(table.scope)))
+                    part[:, own[:size]] = found
+                table.add_counts(self._cards, entries, part, counts)
         return counts

@@ -72,6 +72,15 @@ class Lists(NamedTuple):
     column: Array
     entry: Array
 
+    def distances(self) -> tuple[int, int]:
+        """Between a row's columns and between its entries, if all rows are alike. Else zeros."""
+        count = int(self.starts[1])
+        if count < 2 or (np.diff(self.starts) != count).any():
+            return 0, 0
+        gaps = [np.diff(each.reshape(-1, count).view(np.int32)) for each in self[1:]]
+        even = all(0 <= each.min() == each.max() for each in gaps)
+        return (int(gaps[0][0, 0]), int(gaps[1][0, 0])) if even else (0, 0)
+
 
 def term_lists(
     step: Contraction, scope: Scope, cards: Sequence[int], entries: Ints

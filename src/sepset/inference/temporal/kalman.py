@@ -9,16 +9,23 @@ import numpy as np
 
 from sepset.core.arrays import Floats, Ints, ints
 from sepset.core.moments import record_size
+from sepset.core.vectors import LANES, aligned
 from sepset.inference.temporal import kalman_kernels as k
 from sepset.inference.temporal.engine import Answers, Engine, Goal, Request, Stage, Tally
-from sepset.inference.temporal.steps import Steps
+from sepset.inference.temporal.steps import ALWAYS, NEVER, SOMETIMES, Steps
 from sepset.models.cpds.density import Density
-from sepset.models.cpds.gaussian_algebra import SLOPES
+from sepset.models.cpds.gaussian_algebra import INTERCEPT, SLOPES, VARIANCE
 from sepset.models.window import Window
 from sepset.models.wiring import Node
 
-Loaded = dict[str, Floats]
-"""By CPD, its equations."""
+
+class Loaded(NamedTuple):
+    equations: dict[str, Floats]
+    """By CPD."""
+    systems: list[k.System]
+    """The only one, once it is made, where no state switches among several."""
+
+
 _NOTHING = np.empty(0)
 
 
@@ -36,28 +43,34 @@ class Kalman(Engine):
             for name in (() if request.goal.maximises else request.targets)
             if name in window.own_columns and sight[name]
         ]
-        spans = [
-            (min(n.numbers), max(n.numbers[: i or None] or [-1]) + 1)
-            for n in layout.nodes
-            for i in range(-n.outputs, 0)
-        ]
-        self.reach = np.array([(low, max(low, high)) for low, high in spans], np.int64).reshape(
-            -1, 2
+        parents = {n for node in layout.nodes for n in node.numbers[:-1]}
+        self.causes = ints(
+            [*parents.difference(self.output.tolist()), *filter(parents.__contains__, self.output)]
         )
         self.rows = len(layout.columns) + len(self.entering)
-        blank = sum(bool(sight[name]) for name in np.array([*layout.columns])[self.output])
-        self.sources = max(len(self.entering) + blank, len(self.leaving))
-        self.width = (self.sources + len(self.output) + 3) * (self.rows + 2) + len(
-            self.entering
-        ) ** 2
-        self.cost = 100 + self.width
+        self.padded = _padded(self.rows)
+        own = [sight[name] for name in np.array([*layout.columns])[self.output]]
+        self.sources = max(len(self.entering) + len(own) - own.count(ALWAYS), len(self.leaving))
+        self.observations = len(own) - own.count(NEVER)
+        self.width = (
+            2 * self.rows
+            + len(self.entering) ** 2
+            + (self.sources + self.observations) * self.padded
+        )
+        # Without blanks or switches nearly every step shares one record, and is too cheap to cut.
+        varies = SOMETIMES in own or bool(layout.names)
+        self.forgets = (
+            varies and request.goal is not Goal.DRAW and not window.template.slices.static
+        )
+        self.cost = 100 + 10 * self.rows + varies * self.width * (1 + self.sources / 10)
 
     def load(self, values: Floats) -> Loaded:
         layout = self.window.layout
-        return {
+        equations = {
             name: layout.densities[name].at(values[layout.value_places[name]]).equations()
             for name in {node.cpd for node in layout.nodes}
         }
+        return Loaded(equations, [])
 
     def opening(self, mode: int) -> Floats:
         return np.zeros(len(self.entering) * (1 + len(self.entering)))
@@ -68,6 +81,15 @@ class Kalman(Engine):
         last[:, count:, 0] = np.eye(count).reshape(-1)
         last[:, :count] = random.standard_normal(last[:, :count].shape) if random else 0.0
         return last
+
+    def seam(self, mode: int, forward: Floats, backward: Floats | None) -> Floats:
+        count = len(self.leaving)
+        root = forward[:, count:, 0].reshape(len(forward), count, count)
+        sd = np.sqrt((root**2).sum(axis=2)) + 1e-150
+        scaled = (root / sd[..., None]).reshape(len(root), -1)
+        means = forward[:, :count, 0] / sd
+        parts = [np.log(sd), means, scaled, *([] if backward is None else [backward[..., 0]])]
+        return np.hstack(parts)[..., None]
 
     def stage(self, steps: Steps, first: Ints, count: Ints) -> Stage:
         return _Stage(self, steps, first, count)
@@ -106,15 +128,22 @@ class _Stage(Stage):
         return pattern, configurations
 
     def _system(self, loaded: Loaded, configurations: Sequence[Ints]) -> k.System:
-        kalman, index = self._kalman, 0
-        patterns = max(map(len, configurations), default=1)
-        equations = np.zeros((patterns, len(kalman.output), SLOPES + self._cells.shape[1]))
+        if loaded.systems:
+            return loaded.systems[0]
+        kalman, patterns = self._kalman, max(map(len, configurations), default=1)
+        equations = np.zeros((patterns, SLOPES + self._cells.shape[1], kalman.padded))
         for node, own in zip(self._layout.nodes, configurations, strict=True):
-            found = loaded[node.cpd][own]
-            columns = [*range(SLOPES), *(SLOPES + number for number in node.numbers)]
-            equations[:, index : index + node.outputs, columns[: found.shape[2]]] = found
-            index += node.outputs
-        return k.System(kalman.entering, kalman.leaving, kalman.output, equations, kalman.reach)
+            found = loaded.equations[node.cpd][own].transpose(0, 2, 1)
+            columns = np.array([*range(SLOPES), *(SLOPES + number for number in node.numbers)])
+            equations[:, columns[: found.shape[1], None], node.numbers[-node.outputs :]] = found
+        slopes, sds = (
+            equations[..., : _padded(kalman.output.max() + 1)].take(SLOPES + kalman.causes, 1),
+            np.sqrt(equations[:, VARIANCE]),
+        )
+        places = kalman.entering, kalman.leaving, kalman.output, kalman.causes
+        system = k.System(*places, slopes, equations[:, INTERCEPT].copy(), sds)
+        loaded.systems.extend([] if self._layout.names else [system])
+        return system
 
     def forward(
         self, loaded: Loaded, mode: int, groups: slice, message: Floats, answers: Answers | None
@@ -130,12 +159,12 @@ class _Stage(Stage):
             self._cells[span], pattern, self.count[groups].reshape(-1), np.empty((rows, kalman.rows)),
             np.empty(rows, np.int64), np.empty(rows, np.int64),
             np.empty((rows, len(kalman.entering) ** 2)),
-            np.empty((rows, len(kalman.output), kalman.rows + 2)),
-            np.empty((rows, kalman.sources, kalman.rows)), np.empty(rows, np.int64),
+            _columns(kalman, rows, kalman.observations), np.empty((rows, kalman.observations, 2)),
+            _columns(kalman, rows, kalman.sources), np.empty(rows, np.int64),
         )  # fmt: skip
         leaving, log_z = np.empty((len(message), after * (1 + after))), np.empty(len(message))
         out = answers.step_logs if answers else None
-        logs, work = _NOTHING if out is None else np.empty(rows), np.empty(kalman.rows)
+        logs, work = _NOTHING if out is None else np.empty(rows), aligned(2, kalman.padded)
         k.forward(system, tape, message.reshape(message.shape[:2]), leaving, log_z, logs, work)
         if out is not None:
             self.write(groups, logs, out)
@@ -157,12 +186,12 @@ class _Stage(Stage):
             noise = self.random(groups, answers.seed).standard_normal((rows, kalman.sources))
         targets = kalman.targets if answers else []
         found = np.empty((len(targets), 2, rows))
-        records = np.zeros((len(system.equations) if tally else 0, record_size(numbers, False)))
+        records = np.zeros((len(system.sds) if tally else 0, record_size(numbers, False)))
         leaving = np.zeros((len(message), before * (1 + before)))
         k.backward(
             system, arrays, goal, message.reshape(message.shape[:2]), leaving, weights.reshape(-1),
             noise, ints(layout.columns[name] for name in targets), found, records.reshape(-1),
-            np.empty((1 + len(kalman.leaving), kalman.rows)), np.empty((kalman.rows, kalman.rows)),
+            aligned(1 + kalman.sources, kalman.padded), aligned(1 + kalman.rows, kalman.padded),
         )  # fmt: skip
         for name, both in zip(targets, found, strict=True):
             assert answers
@@ -173,6 +202,14 @@ class _Stage(Stage):
             statistics = _statistics(layout.densities[node.cpd], node, records, numbers, own)
             layout.add_statistics(tally.counts, node.cpd, statistics)
         return leaving[..., None]
+
+
+def _padded(size: int) -> int:
+    return -(-size // LANES) * LANES
+
+
+def _columns(kalman: Kalman, rows: int, count: int) -> Floats:
+    return aligned(rows * count, kalman.padded).reshape(rows, count, kalman.padded)
 
 
 def _statistics(

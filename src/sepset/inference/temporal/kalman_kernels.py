@@ -18,22 +18,27 @@ import numpy as np
 from sepset.core.arrays import Floats, Ints
 from sepset.core.compiler import helper, kernel, routine
 from sepset.core.moments import add_point, record_size
-from sepset.models.cpds.gaussian_algebra import INTERCEPT, LOG_TAU, SLOPES, VARIANCE
+from sepset.core.vectors import LANES, load, splat, store
+from sepset.models.cpds.gaussian_algebra import LOG_TAU
 
 FILTER, SMOOTH, DRAW = range(3)
 _SAME, _NIL = 1e-15, 1e-13
-_at = np.uint64
 
 
 class System(NamedTuple):
+    """A column has an entry for each number and then for the old `z`, padded to whole vectors."""
+
     entering: Ints
     leaving: Ints
     output: Ints
-    """Each equation's number."""
-    equations: Floats
-    """(pattern, equation, column), with a slope for every number."""
-    reach: Ints
-    """(equation, 2): the range of numbers outside which its slopes are zero."""
+    """The numbers that have equations, parents first."""
+    causes: Ints
+    """The numbers that are parents, in the same order."""
+    slopes: Floats
+    """(pattern, cause): a column of its effects, as far as the last output."""
+    intercepts: Floats
+    """By pattern, a column."""
+    sds: Floats
 
 
 class Tape(NamedTuple):
@@ -50,33 +55,56 @@ class Tape(NamedTuple):
     roots: Floats
     """The root that it started from."""
     gains: Floats
-    """(record, equation, row of loadings), and last the innovation's sd and its logarithm."""
+    """(record, observation): a column."""
+    innovations: Floats
+    """(record, observation): the sd, and the logarithm of the density's divisor."""
     loadings: Floats
-    """(record, source, row of loadings)"""
+    """(record, source): a column."""
     sources: Ints
 
 
 @helper
-def _add(target: Floats, amount: float, source: Floats, size: int) -> None:
-    for i in range(size):
-        target[i] += amount * source[i]
+def _add(target: Floats, amount: float, source: Floats) -> None:
+    for at in range(0, source.size if amount else 0, LANES):
+        store(target, at, load(target, at) + load(source, at) * amount)
+
+
+@helper
+def _clear(column: Floats) -> None:
+    for at in range(0, column.size, LANES):
+        store(column, at, splat(0.0))
+
+
+@helper
+def _length(loadings: Floats, row: int, first: int, stop: int) -> float:
+    """Its square."""
+    squares = 0.0
+    for source in range(first, stop):
+        squares += loadings[source, row] ** 2
+    return squares
 
 
 @routine
 def _reflect(
-    loadings: Floats, row: int, first: int, stop: int, pivot: float, dots: Floats
+    loadings: Floats, row: int, first: int, stop: int, pivot: float, column: Floats, work: Floats
 ) -> float:
-    """Turn a row's loadings on these sources into one beside `pivot`. Give their joint length.
-
-    `dots` comes as the pivot's own column times the pivot, and is left as its new column.
-    """
-    size, length = loadings.shape[1], pivot * pivot
+    """Move a row's loadings on these sources to `column`, where it has `pivot`. Give the result."""
+    length, sign = (
+        math.sqrt(pivot**2 + _length(loadings, row, first, stop)),
+        math.copysign(1, pivot),
+    )
     for source in range(first, stop):
-        length += loadings[source, row] ** 2
-        _add(dots, loadings[source, row], loadings[source], size if loadings[source, row] else 0)
-    length = math.sqrt(length)
-    for i in range(size):
-        dots[i] /= length
+        work[source] = loadings[source, row]
+    for at in range(0, column.size, LANES):
+        old = load(column, at)
+        new = old * pivot
+        for source in range(first, stop):
+            new = new + load(loadings[source], at) * work[source]
+        new = new * (1 / length)
+        store(column, at, new)
+        change = (new + old * sign) * (-1 / (length + abs(pivot)))
+        for source in range(first, stop):
+            store(loadings[source], at, load(loadings[source], at) + change * work[source])
     return length
 
 
@@ -84,85 +112,94 @@ def _reflect(
 def _make_record(
     system: System, tape: Tape, row: int, root: Floats, record: int, work: Floats
 ) -> None:
-    cells, equations = tape.cells[row], system.equations[tape.pattern[row]]
-    loadings, gains, count = tape.loadings[record], tape.gains[record], len(system.entering)
-    numbers, size, sources = cells.size, loadings.shape[1], count
+    cells, slopes, sds = (
+        tape.cells[row],
+        system.slopes[tape.pattern[row]],
+        system.sds[tape.pattern[row]],
+    )
+    loadings, count, sources = tape.loadings[record], len(system.entering), len(system.entering)
     tape.made_at[record] = row
     for source in range(len(loadings)):
-        loadings[source, :] = 0.0
+        _clear(loadings[source])
     for i in range(count):
-        loadings[i, numbers + i] = 1.0
-        for j in range(count):
-            loadings[j, system.entering[i]] = tape.roots[record, i * count + j] = root[
-                i * count + j
-            ]
-    for index, number in enumerate(system.output):
-        slopes = equations[index, SLOPES:]
-        for parent in range(system.reach[index, 0], system.reach[index, 1]):
-            for source in range(sources if slopes[parent] and np.isnan(cells[parent]) else 0):
-                loadings[source, number] += slopes[parent] * loadings[source, parent]
+        loadings[i, cells.size + i] = 1.0
+        for j in range(i + 1):
+            tape.roots[record, i * count + j] = root[i * count + j]
+            loadings[j, system.entering[i]] = root[i * count + j]
+    for number in system.output:
         if np.isnan(cells[number]):
-            loadings[sources, number] = math.sqrt(equations[index, VARIANCE])
+            loadings[sources, number] = sds[number]
             sources += 1
-        else:
-            gains[index, size] = 0.0
-            for source in range(sources):
-                gains[index, size] += loadings[source, number] ** 2
-    for index, number in enumerate(system.output):
+    for index, cause in enumerate(system.causes):
+        for source in range(sources if np.isnan(cells[cause]) else 0):
+            _add(loadings[source], loadings[source, cause], slopes[index])
+    for number in system.output:
+        work[1, number] = 0.0 if sds[number] else _length(loadings, number, 0, sources)
+    observed = 0
+    for number in system.output:
         if np.isnan(cells[number]):
             continue
-        gain, sd, left = gains[index], math.sqrt(equations[index, VARIANCE]), 0.0
-        for source in range(sources):
-            left += loadings[source, number] ** 2
-        gain[:size] = 0.0
-        if sd or left > _NIL**2 * gain[size]:
-            length = gain[size] = _reflect(loadings, number, 0, sources, sd, gain)
-            gain[size + 1] = math.log(length) + 0.5 * LOG_TAU
-            for source in range(sources):
-                _add(loadings[source], -loadings[source, number] / (length + sd), gain, size)
-        else:
-            gain[size] = 0.0
+        gain, innovation = tape.gains[record, observed], tape.innovations[record, observed]
+        innovation[0], observed = 0.0, observed + 1
+        if sds[number] or _length(loadings, number, 0, sources) > _NIL**2 * work[1, number]:
+            _clear(gain)
+            innovation[0] = _reflect(loadings, number, 0, sources, sds[number], gain, work[0])
+            innovation[1] = math.log(innovation[0]) + 0.5 * LOG_TAU
         for source in range(sources):
             loadings[source, number] = 0.0
     rank = 0
     for number in system.leaving:
-        whole = left = 0.0
-        for source in range(sources):
-            whole += loadings[source, number] ** 2
-            left += loadings[source, number] ** 2 * (source >= rank)
-        if left > (_SAME**2) * whole:
+        if _length(loadings, number, rank, sources) > _SAME**2 * _length(loadings, number, 0, rank):
             column = loadings[rank]
-            sign, pivot = math.copysign(1.0, column[number]), abs(column[number])
-            for i in range(size):
-                column[i] *= sign
-                work[i] = pivot * column[i]
-            length = _reflect(loadings, number, rank + 1, sources, pivot, work)
-            for i in range(size):
-                column[i], work[i] = work[i], work[i] + column[i]
-            for source in range(rank + 1, sources):
-                _add(loadings[source], -loadings[source, number] / (length + pivot), work, size)
+            _reflect(loadings, number, rank + 1, sources, column[number], column, work[0])
             rank += 1
         for source in range(rank, sources):
             loadings[source, number] = 0.0
     tape.sources[record] = max(sources, len(system.leaving))
 
 
-@routine
+@helper
 def _suits(system: System, tape: Tape, row: int, root: Floats, record: int) -> bool:
     other, count = tape.made_at[record], len(system.entering)
-    if tape.pattern[row] != tape.pattern[other]:
-        return False
+    same: bool = tape.pattern[row] == tape.pattern[other]
     for number in range(tape.cells.shape[1]):
-        if np.isnan(tape.cells[row, number]) != np.isnan(tape.cells[other, number]):
-            return False
-    for i in range(count):
+        same &= np.isnan(tape.cells[row, number]) == np.isnan(tape.cells[other, number])
+    for i in range(count if same else 0):
         apart = length = 0.0
-        for j in range(i * count, i * count + i + 1):
-            apart += (root[j] - tape.roots[record, j]) ** 2
-            length += root[j] ** 2
-        if apart > _SAME**2 * length:
-            return False
-    return True
+        own, known = root[i * count :], tape.roots[record, i * count :]
+        for j in range(i + 1):
+            apart += (own[j] - known[j]) ** 2
+            length += own[j] ** 2
+        same &= apart <= _SAME**2 * length
+    return same
+
+
+@helper
+def _filter(system: System, tape: Tape, row: int, message: Floats, mean: Floats) -> float:
+    """Work out a row's means, and give its log-likelihood."""
+    cells, record, slopes = tape.cells[row], tape.record_of[row], system.slopes[tape.pattern[row]]
+    _clear(mean)
+    _add(mean, 1.0, system.intercepts[tape.pattern[row]])
+    for i, number in enumerate(system.entering):
+        mean[number] = message[i]
+    for index, cause in enumerate(system.causes):
+        _add(mean, mean[cause] if np.isnan(cells[cause]) else cells[cause], slopes[index])
+    logs, observed = 0.0, 0
+    for number in system.output:
+        if np.isnan(cells[number]):
+            continue
+        surprise, innovation = cells[number] - mean[number], tape.innovations[record, observed]
+        if innovation[0]:
+            surprise /= innovation[0]
+            logs -= 0.5 * surprise * surprise + innovation[1]
+            _add(mean, surprise, tape.gains[record, observed])
+        elif abs(surprise) > 1e-9 * (abs(cells[number]) + abs(mean[number])) + 1e-300:
+            logs = -np.inf
+        observed += 1
+    for number in range(tape.means.shape[1]):
+        shown = number < cells.size and not np.isnan(cells[number])
+        tape.means[row, number] = cells[number] if shown else mean[number]
+    return logs
 
 
 @kernel
@@ -171,61 +208,32 @@ def forward(
     log_z: Floats, step_logs: Floats, work: Floats,
 ) -> None:  # fmt: skip
     """A message is the mean, and then the root by rows."""
-    steps, numbers, size = (
-        len(tape.cells) // len(tape.lengths),
-        tape.cells.shape[1],
-        tape.means.shape[1],
-    )
+    steps = len(tape.cells) // len(tape.lengths)
     before, after, records = len(system.entering), len(system.leaving), 0
     for group in range(len(tape.lengths)):
-        message, log_z[group], same_blanks = entering[group], 0.0, False
-        for row in range(group * steps, group * steps + tape.lengths[group]):
-            cells, mean, root = tape.cells[row], tape.means[row], message[before:]
-            step, record = row - group * steps, -1
-            if step and _suits(system, tape, row, root, tape.record_of[row - 1]):
-                record = tape.record_of[row - 1]
-            elif group and step < tape.lengths[group - 1]:
-                record = tape.record_of[row - steps]
-                record = record if _suits(system, tape, row, root, record) else -1
+        message, log_z[group] = entering[group], 0.0
+        for step in range(tape.lengths[group]):
+            row, root, record = group * steps + step, message[before:], -1
+            for other in (row - 1, row - steps):
+                exists = (
+                    step > 0
+                    if other == row - 1 and steps > 1
+                    else group > 0 and step < tape.lengths[group - 1]
+                )
+                if record < 0 and exists and _suits(system, tape, row, root, tape.record_of[other]):
+                    record = tape.record_of[other]
             if record < 0:
                 record, records = records, records + 1
                 _make_record(system, tape, row, root, record, work)
             tape.record_of[row] = record
-            for number in range(size):
-                shown = number < numbers and not np.isnan(cells[number])
-                mean[number] = cells[number] if shown else 0.0
-            for i in range(before):
-                if np.isnan(cells[system.entering[i]]):
-                    mean[system.entering[i]] = message[i]
-            equations, logs = system.equations[tape.pattern[row]], 0.0
-            for index, number in enumerate(system.output):
-                low, high = system.reach[index, 0], system.reach[index, 1]
-                slopes, parents, expected = equations[index, SLOPES + low :], mean[low:], 0.0
-                for parent in range(high - low):
-                    expected += slopes[parent] * parents[parent]
-                work[index] = equations[index, INTERCEPT] + expected
-                mean[number] = work[index] if np.isnan(cells[number]) else cells[number]
-            for index, number in enumerate(system.output):
-                mean[number] = work[index]
-            for index, number in enumerate(system.output):
-                if np.isnan(cells[number]):
-                    continue
-                gain, surprise = tape.gains[record, index], cells[number] - mean[number]
-                if gain[size]:
-                    surprise /= gain[size]
-                    logs -= 0.5 * surprise * surprise + gain[size + 1]
-                    _add(mean, surprise, gain, size)
-                elif abs(surprise) > 1e-9 * (abs(cells[number]) + abs(mean[number])) + 1e-300:
-                    logs = -np.inf
-                mean[number] = cells[number]
+            logs = _filter(system, tape, row, message, work[0])
             log_z[group] += logs
             if step_logs.size:
                 step_logs[row] = logs
-            message = leaving[group]
-            same_blanks = step > 0 and record == tape.record_of[row - 1]
+            message, same_root = leaving[group], step > 0 and record == tape.record_of[row - 1]
             for i, number in enumerate(system.leaving):
-                message[i] = mean[number]
-                for j in range(0 if same_blanks else after):
+                message[i] = tape.means[row, number]
+                for j in range(0 if same_root else after):
                     message[after + i * after + j] = tape.loadings[record, j, number]
         for i in range(0 if tape.lengths[group] else leaving.shape[1]):
             leaving[group, i] = message[i]
@@ -233,22 +241,24 @@ def forward(
 
 @routine
 def _covariances(
-    loadings: Floats, sources: int, spread: Floats, after: int, numbers: int, jointly: bool,
+    loadings: Floats, sources: int, spread: Floats, after: int, first: int, stop: int,
     products: Floats, found: Floats,
 ) -> None:  # fmt: skip
-    """Of the old `z`, and of the numbers: the variances, or `jointly` the lower half."""
-    size = loadings.shape[1]
-    for source in range(after):
-        products[source, :] = 0.0
-        for other in range(after):
-            _add(products[source], spread[source * after + other], loadings[other], size)
-    for i in range(size):
-        low = numbers if i >= numbers else 0 if jointly else i
-        out = found[i, low:]
-        out[: i + 1 - low] = 0.0
+    """The lower half of the block from `first` to `stop`, and in the last row all the variances."""
+    for at in range(0, loadings.shape[1], LANES):
+        variances = splat(0.0)
         for source in range(sources):
-            own = products[source, low:] if source < after else loadings[source, low:]
-            _add(out, loadings[source, i], own, i + 1 - low if loadings[source, i] else 0)
+            product = splat(0.0) if source < after else load(loadings[source], at)
+            for other in range(after if source < after else 0):
+                product = product + load(loadings[other], at) * spread[source * after + other]
+            store(products[source], 0, product)
+            variances = variances + product * load(loadings[source], at)
+        store(found[-1], at, variances)
+        for i in range(max(first, at), stop if at + LANES > first else 0):
+            row = splat(0.0)
+            for source in range(sources):
+                row = row + load(products[source], 0) * loadings[source, i]
+            store(found[i], at, row)
 
 
 @kernel
@@ -257,58 +267,51 @@ def backward(
     noise: Floats, wanted: Ints, answers: Floats, records: Floats, work: Floats, found: Floats,
 ) -> None:  # fmt: skip
     """A message is the mean of `z`, and then its covariance. `answers` is (wanted, 2, row)."""
-    steps, numbers, size = (
-        len(tape.cells) // len(tape.lengths),
-        tape.cells.shape[1],
-        tape.means.shape[1],
-    )
-    before, after = len(system.entering), len(system.leaving)
-    mean, products, length = work[0], work[1:], record_size(numbers, False)
+    steps, numbers = len(tape.cells) // len(tape.lengths), tape.cells.shape[1]
+    before, after, size = len(system.entering), len(system.leaving), tape.means.shape[1]
+    mean, block = work[0], 0 if records.size else size if goal == FILTER else numbers
     for group in range(len(tape.lengths)):
         message, known, pending = entering[group], -1, 0.0
-        for row in range(group * steps + tape.lengths[group] - 1, group * steps - 1, -1):
+        last = group * steps + tape.lengths[group] - 1
+        for row in range(last, group * steps - 1, -1):
             record = tape.record_of[row]
             loadings, sources = tape.loadings[record], tape.sources[record]
+            for at in range(0, mean.size, LANES):
+                change = splat(0.0)
+                for source in range(0 if goal == FILTER else sources if goal == DRAW else after):
+                    amount = message[source] if source < after else noise[row, source]
+                    change = change + load(loadings[source], at) * amount
+                store(mean, at, change)
             for i in range(size):
-                mean[i] = tape.means[row, i]
-            for source in range(0 if goal == FILTER else sources if goal == DRAW else after):
-                amount = message[source] if source < after else noise[row, source]
-                _add(mean, amount, loadings[source], size)
+                mean[i] += tape.means[row, i]
             fresh = goal != DRAW and record != known
             if fresh:
                 _covariances(
-                    loadings,
-                    sources,
-                    message[after:],
-                    after,
-                    numbers,
-                    records.size > 0,
-                    products,
-                    found,
+                    loadings, sources, message[after:], after, block, size, work[1:], found
                 )
                 known = record
             if goal != FILTER:
-                steady = row < group * steps + tape.lengths[group] - 1
-                for i in range(before if fresh else 0):
-                    for j in range(i + 1):
-                        new, at = found[numbers + i, numbers + j], before + i * before + j
-                        scale = found[numbers + i, numbers + i] * found[numbers + j, numbers + j]
-                        steady &= (new - leaving[group, at]) ** 2 <= _SAME**2 * scale
-                        leaving[group, at] = leaving[group, before + j * before + i] = new
-                known = known if steady or not fresh else -1
-                message = leaving[group]
+                steady, message = row < last, leaving[group]
                 for i in range(before):
                     message[i] = mean[numbers + i]
+                    for j in range(i + 1 if fresh else 0):
+                        new, at = found[numbers + i, numbers + j], before + i * before + j
+                        scale = found[-1, numbers + i] * found[-1, numbers + j]
+                        steady &= (new - message[at]) ** 2 <= _SAME**2 * scale
+                        message[at] = message[before + j * before + i] = new
+                known = known if steady or not fresh else -1
             for index, number in enumerate(wanted):
                 answers[index, 0, row] = mean[number]
-                answers[index, 1, row] = 0.0 if goal == DRAW else max(found[number, number], 0.0)
+                answers[index, 1, row] = 0.0 if goal == DRAW else max(found[-1, number], 0.0)
             if records.size and weights[group] > 0:
-                at = tape.pattern[row] * length
+                at = tape.pattern[row] * record_size(numbers, False)
                 add_point(records, at, mean, numbers, False, weights[group])
                 pending += weights[group]
                 if row == group * steps or tape.record_of[row - 1] != known:
                     for i in range(numbers):
-                        _add(records[at + 1 + numbers * (i + 1) :], pending, found[i], i + 1)
+                        scatter, own = records[at + 1 + numbers * (i + 1) :], found[i]
+                        for j in range(i + 1):
+                            scatter[j] += pending * own[j]
                     pending = 0.0
         for i in range(0 if tape.lengths[group] or goal == FILTER else leaving.shape[1]):
             leaving[group, i] = message[i]

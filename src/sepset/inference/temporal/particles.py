@@ -29,7 +29,7 @@ class Particles(Follower):
     They are resampled when the effective sample size falls below `resample` of their number.
     """
 
-    count: int = 1000
+    count: int = 5000
     seed: int = 0
     resample: float = 0.5
 

@@ -20,9 +20,9 @@ from sepset.core.machine import in_parallel, require_memory, spans
 from sepset.core.vectors import LANES
 from sepset.inference.temporal.engine import ADVICE, Answers, Engine
 from sepset.inference.temporal.steps import Steps
-from sepset.inference.temporal.sweep import MOST_STORED, Bundle, Leg, Swept
+from sepset.inference.temporal.sweep import CACHED, MOST_STORED, Bundle, Leg, Swept
 
-_MARGINS = (64, 512)
+_LEAST_MARGIN, _USUAL_MARGIN = 64, 160
 _SHORTEST_PIECE, _LONGEST_PIECE = 256, 4096
 _FEWEST_PIECES = 12
 _FEWEST_LANES = 5
@@ -44,14 +44,19 @@ class Sweeper:
         self.cost = engine.cost * steps.timeline.size
         """Roughly, in nanoseconds."""
         self._in_lanes = engine.has_lanes and 8 * LANES * engine.width <= MOST_STORED
-        most = min(_LONGEST_PIECE, MOST_STORED // (2 * LANES * engine.width))
-        piece = min(max(steps.timeline.size // (4 * LANES), _SHORTEST_PIECE), most)
+        lanes = self._lanes = LANES if self._in_lanes else 1
+        most = min(_LONGEST_PIECE, MOST_STORED // (2 * lanes * engine.width))
+        piece = min(max(steps.timeline.size // max(16, 4 * lanes), _SHORTEST_PIECE), most)
         self._piece = max(piece, 2 * order)
         long = self._lengths > 2 * self._piece
-        cuttable = self._in_lanes and engine.forgets and piece >= 2 * _MARGINS[0]
-        worth_it = self._lengths[long].sum() >= _FEWEST_PIECES * piece and self.cost > 2e5
+        cuttable = engine.forgets and piece >= 2 * _LEAST_MARGIN
+        worth_it = (
+            self._lengths[long].sum() >= (_FEWEST_PIECES if lanes > 1 else 3) * piece
+            and self.cost > 2e5
+        )
         self._long = long & (cuttable and worth_it)
-        self._margins = [margin for margin in _MARGINS if 2 * margin <= most]
+        margin = min(max(piece // 6, _LEAST_MARGIN), _USUAL_MARGIN)
+        self._margins = [each for each in (margin, 6 * margin) if 2 * each <= most]
         self._pieces: list[tuple[Bundle, Ints]] | None = None
 
     def run(
@@ -147,10 +152,10 @@ class Sweeper:
         begin = (np.arange(len(sequences)) - starts_of(counts)[:-1].repeat(counts)) * piece
         first, left = self._starts[sequences] + begin, self._lengths[sequences] - begin
         self._is_first = begin == 0
-        most = min(len(first) / 4, _MOST_ROWS / piece, MOST_STORED / (engine.width * 2 * piece))
+        most = min(len(first) / 4, _MOST_ROWS / piece, 4 * CACHED / (engine.width * piece))
         for opens in (True, False):
             chosen = np.flatnonzero(self._is_first == opens)
-            for span in spans(len(chosen), max(LANES, int(most)), LANES):
+            for span in spans(len(chosen), max(self._lanes, int(most)), self._lanes):
                 own, skipped = chosen[slice(*span)], self._order * opens
                 at, rest = first[own], left[own]
                 legs = (
@@ -162,7 +167,7 @@ class Sweeper:
                 if engine.request.goal.looks_ahead:
                     after = at + np.minimum(piece, rest - 1)
                     legs.append(Leg(engine, after, (rest - piece).clip(0, margin), False))
-                lanes = LANES if len(own) >= _FEWEST_LANES else 1
+                lanes = self._lanes if len(own) >= _FEWEST_LANES else 1
                 yield (
                     Bundle(
                         self.steps, legs, sequences[own], lanes, reused=self._reused, has_seams=True

@@ -23,6 +23,8 @@ _PATIENCE = 10
 """Steps without a better held-out likelihood before early stopping."""
 _FLAT_STEPS, _FLAT = 30, 1e-5
 """An objective that gains under this share of `tol` in so many steps is on a ridge of optima."""
+_DRIFT = 2e5
+"""Times `tol`, what a drifting fit may gain in so many steps however few its rows."""
 _MOST_HALVINGS = 50
 _RACE_FROM, _RACE_WINDOW, _RACE_HORIZON = 24, 8, 100
 
@@ -166,6 +168,9 @@ def climb(objective: Objective, starts: Points, max_iter: int, tol: float) -> li
         if tol and iteration >= _FLAT_STEPS:
             gain = points.height - heights[-1 - _FLAT_STEPS][running]
             flat = gain <= _FLAT * tol * np.abs(points.height)
+            flat |= objective.statistics.drifts & (
+                gain <= tol * (_DRIFT + _FLAT_STEPS * np.abs(points.height))
+            )
             # A step that keeps overshooting has yet to find its length.
             seeking = bool(objective.rules.densities) and iteration < 4 * _FLAT_STEPS
             converged |= flat & ~(seeking & (points.values == previous.values).all(axis=1))

@@ -32,7 +32,7 @@ from sepset.learning.parameters.reading import observe
 from sepset.learning.parameters.reporting import make_report
 from sepset.learning.parameters.rules import Fixed, fixed_rows
 from sepset.learning.parameters.update import can_widen
-from sepset.models.dynamic import Fitted, like, network_of
+from sepset.models.dynamic import Fitted, as_model, network_of
 from sepset.models.network import BayesianNetwork
 from sepset.models.training import Training
 
@@ -163,7 +163,8 @@ def fit(
         if statistics.is_complete or learner.model.densities or network is not model
         else statistics,
     )
-    return like(model, learner.model.with_values(end.values, training))
+    fitted: Fitted = as_model(learner.model.with_values(end.values, training))
+    return fitted
 
 
 def _variables(model: BayesianNetwork, names: Any, option: str) -> tuple[str, ...]:

@@ -32,6 +32,7 @@ DEFAULT_TOL = 1e-7
 _RESTART_BUDGET = 16e6
 """Nanoseconds for one pass from every start. A whole fit takes a few dozen such passes."""
 _FEWEST_RESTARTS, _MOST_RESTARTS = 4, 128
+_DRIFT_APART = 3.0
 _MOST_PARAMETERS_AT_ONCE = 1 << 17
 
 
@@ -95,7 +96,11 @@ class Learner:
                 if not layout.densities[name].closed_form and len(observations.rows) >= 30:
                     rough[place] = self.starts.rough[place]
         self.priors = Priors(
-            priors, self.rules, rough, None if statistics.is_complete else self._shown()
+            priors,
+            self.rules,
+            rough,
+            None if statistics.is_complete else self._shown(),
+            observations.scarce,
         )
 
     def _shown(self) -> dict[str, float]:
@@ -151,7 +156,8 @@ class Learner:
         top = merits.max()
         if top == -np.inf and validation is not None:
             raise self._impossible_held_out(validation, climbs[0].end.values)
-        agreeing = int((merits >= top - 0.01 - 1e-7 * abs(top)).sum())
+        slack = _DRIFT_APART if self.statistics.drifts else 0.01
+        agreeing = int((merits >= top - slack - 1e-7 * abs(top)).sum())
         # Among equals, one that has converged; and of those the first, which is the least random.
         equals = [each for each in climbs if each.merit >= top - 1e-11 * abs(top)]
         best = max(equals, key=lambda each: each.converged)

@@ -14,6 +14,7 @@ from sepset.data.coding import (
     CodedRows,
 )
 from sepset.data.timeline import NO_TIMING, Timing
+from sepset.inference.row_engines import posteriors_of
 from sepset.learning.parameters.interventions import Group
 from sepset.learning.parameters.statistics import Statistics
 from sepset.models.network import BayesianNetwork
@@ -47,6 +48,16 @@ class Observations:
         return {"rows": len(rows), "weight": rows.total_weight, "blank_cells": blanks}
 
     @property
+    def scarce(self) -> set[str]:
+        """The CPDs that only a few of the rows bear on."""
+        return set()
+
+    @property
+    def echoes(self) -> dict[int, int]:
+        """The numbers that are others at another step."""
+        return {}
+
+    @property
     def timing(self) -> Timing:
         return NO_TIMING
 
@@ -55,8 +66,20 @@ class Observations:
         """How many independent things there are to hold out, and what they are called."""
         return len(self.rows), "row"
 
+    def staying(self) -> Floats | float:
+        """For each entry of the tables, a factor that favours keeping the last step's state."""
+        return 1.0
+
     def statistics(self, carried: Floats | None = None, sharp: Collection[str] = ()) -> Statistics:
         return Statistics(self.model.layout, self.groups, carried, sharp)
+
+    def posterior(self, fitted: BayesianNetwork, variable: str) -> Floats:
+        """(state, row), for the user's rows."""
+        table = np.empty((len(fitted.states(variable)), len(self.rows)))
+        for _, rows, imposed in self.groups:
+            places = slice(None) if rows.origin is None else rows.origin
+            table[:, places] = posteriors_of(fitted, rows, [variable], imposed)[variable]
+        return table
 
     def split(self, held_out: Flags) -> tuple[Observations, Observations]:
         """The other rows, and the flagged ones."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from numbers import Real
 from typing import Any
 
@@ -121,8 +121,13 @@ class Priors:
         rules: Rules,
         rough: Floats | None = None,
         shown: Mapping[str, float] | None = None,
+        scarce: Container[str] = (),
     ) -> None:
-        """`shown` is, by density, the share of its expected rows that really show its numbers."""
+        """`shown` is, by density, the share of its expected rows that really show its numbers.
+
+        `scarce` ones may have a single row, on which they would shrink without end.
+        """
+        self._scarce = scarce
         layout, self._rules, self._shown = rules.layout, rules, shown or {}
         self._rough = np.zeros(layout.statistic_count) if rough is None else rough
         self.by_table = {
@@ -172,7 +177,7 @@ class Priors:
         if not density.closed_form:
             return density.imagine(self._rough[place], None)
         if counts is None:
-            return density.imagine(self._rough[place], _WEAK)
+            return density.imagine(self._rough[place], 1.0 if name in self._scarce else _WEAK)
         share = self._shown.get(name)
         return density.imagine(
             density.scaled(counts[place], share) if share else counts[place], None

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from sepset.core.arrays import Flags, Floats, Ints
-from sepset.core.errors import ImpossibleEvidence, counted
+from sepset.core.errors import ImpossibleEvidence, ModelError, counted
 from sepset.data.coding import NO_COLUMN, CodedRows
 from sepset.data.timeline import Timing
 from sepset.inference.exact import complete
@@ -23,10 +23,11 @@ from sepset.learning.parameters.interventions import grouped
 from sepset.learning.parameters.observations import Observations
 from sepset.learning.parameters.statistics import Statistics
 from sepset.models.network import BayesianNetwork
+from sepset.models.slices import Lagged
 from sepset.models.template import Template
 from sepset.models.window import Window
 
-_INTERPRETER = 3e5
+_INTERPRETER = 7e5
 """Nanoseconds for one pass, however few the steps."""
 
 
@@ -103,6 +104,16 @@ class SequenceObservations(Observations):
         return plain | {"sequences": len(timeline.lengths), "gaps": timeline.gaps}
 
     @property
+    def scarce(self) -> set[str]:
+        slices = self.steps.template.slices
+        return set(map(self.model.cpd_name, (*slices.early, *slices.static)))
+
+    @property
+    def echoes(self) -> dict[int, int]:
+        numbers, lags = self.model.layout.columns, self.steps.template.slices.lags
+        return {numbers[name]: numbers[lags[name].variable] for name in lags if name in numbers}
+
+    @property
     def timing(self) -> Timing:
         timeline = self.steps.timeline
         return (timeline.source[0] if timeline.source else timeline).timing
@@ -110,6 +121,23 @@ class SequenceObservations(Observations):
     @property
     def units(self) -> tuple[int, str]:
         return len(self.steps.timeline.lengths), "sequence"
+
+    def staying(self) -> Floats:
+        model, layout = self.steps.template, self.model.layout
+        factors = np.ones(layout.size)
+        for name, parents in model.slices.parents.items():
+            if (name, 1) in parents and (table := model.cpd_name(name)) not in model.kinds:
+                own = factors[layout.places[table]].reshape(layout.families[table].shape)
+                square = np.moveaxis(own, parents.index(Lagged(name, 1)), -2)
+                np.einsum("...ii->...i", square)[:] = 4 * own.shape[-1]
+        return factors
+
+    def posterior(self, fitted: BayesianNetwork, variable: str) -> Floats:
+        assert isinstance(fitted, Template)
+        if self.steps.imposed:
+            raise ModelError("The posteriors of sequences do not take interventions into account.")
+        steps, target = replace(self.steps, template=fitted), fitted.own_variable(variable)
+        return steps.timeline.by_row(answers.posteriors(steps, Goal.SMOOTH, [target])[0][target])
 
     def split(self, held_out: Flags) -> tuple[Observations, Observations]:
         def part(chosen: Flags) -> Observations:
@@ -142,6 +170,13 @@ class SequenceStatistics(Statistics):
             self.seen[: layout.size] += complete.count(
                 window.layout.graph, rows, window.layout.entry_count
             )[: layout.size]
+        # A hidden number can be rescaled without a change in the likelihood.
+        slices = steps.template.slices
+        self.drifts = any(
+            slices.carries(name) and steps.sights.get(name) == NEVER
+            for name in slices.parents
+            if name in layout.columns
+        )
         self.has_blanks = bool(sweepers) or any(part.has_blanks for part in parts)
 
     def _labelled(self, sweepers: list[Sweeper]) -> Iterator[tuple[Window, Ints]]:

@@ -6,6 +6,8 @@ numbers that depend on it, and a hidden number by a random mix of them.
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from sepset.core.arrays import Flags, Floats, Ints
@@ -21,8 +23,15 @@ _MOST_ROWS, _ROUNDS = 3000, 8
 
 class Sketcher:
     def __init__(
-        self, layout: Layout, densities: dict[str, Density], rows: CodedRows, latent: Flags
+        self,
+        layout: Layout,
+        densities: dict[str, Density],
+        rows: CodedRows,
+        latent: Flags,
+        echoes: Mapping[int, int],
     ) -> None:
+        """`echoes` are the numbers that are others at another step."""
+        self._echoes = echoes
         self._layout, self._latent = layout, latent
         self._densities = {name: each.at(each.start()) for name, each in densities.items()}
         most = max(_MOST_ROWS, 20 * max(each.configuration_count for each in densities.values()))
@@ -50,6 +59,10 @@ class Sketcher:
             numbers[index] = _standardised(
                 sum((random.normal() * rest[n] for n in effects), 0.3 * numbers[index])
             )
+        for index, source in self._echoes.items():
+            if index not in rest:  # With no hint of a link, EM would start on a saddle.
+                sign = random.choice([1, 1, 1, -1])
+                numbers[index] = 0.8 * sign * numbers[source] + 0.6 * numbers[index]
         states: dict[int, Ints] = {}
         members = dict.fromkeys(variable for node in layout.nodes for variable in node.states)
         for variable in sorted(members, key=self._latent.__getitem__):

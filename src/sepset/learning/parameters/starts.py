@@ -72,7 +72,7 @@ class Starts:
             if name in self._guessed or _all_alike(model.densities[name])
         ]
         self._sketcher = (
-            Sketcher(layout, {**model.densities, **likes}, rows, latent)
+            Sketcher(layout, {**model.densities, **likes}, rows, latent, observations.echoes)
             if layout.nodes and rows.total_weight
             else None
         )
@@ -86,6 +86,8 @@ class Starts:
                 shown = np.bincount(np.minimum(some, table.shape[1]), minlength=table.shape[1])
                 table[:] = shown[: table.shape[1]] + 1 + len(some) / (20 * table.shape[1])
                 table /= table.mean()
+
+        self._staying = observations.staying()
 
     @property
     def has_noise(self) -> bool:
@@ -119,6 +121,8 @@ class Starts:
         if self.has_noise:
             noisy = np.broadcast_to(layout.spread_tables(self.random), noise.shape)
             weights = self._seen + np.where(noisy, self._marginals * noise + sketched, 1.0)
+            # Most hidden chains linger, and a start that does not seldom finds that they do.
+            weights *= np.where(noisy & (numbers % 4 < 2), self._staying, 1.0)
             exact = layout.spread_tables(self.given)
         else:
             noisy = (numbers > 0) & layout.spread_tables(~self.uninformed)

@@ -31,6 +31,9 @@ class Statistics:
     `sharp` CPDs may have a variance of zero.
     """
 
+    drifts = False
+    """Whether a prior can pull the fit along a ridge without end, to no gain that matters."""
+
     def __init__(
         self,
         layout: Layout,

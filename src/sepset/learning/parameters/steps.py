@@ -5,12 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from sepset.core import options
 from sepset.data.frames import polars_frame
 from sepset.data.tables import Data
-from sepset.inference.row_engines import posteriors_of
+from sepset.data.timeline import SequenceColumns, Timing
 from sepset.learning.parameters.em import Points
 from sepset.learning.parameters.fit import prepare
 from sepset.learning.parameters.interventions import Interventions
@@ -18,6 +16,7 @@ from sepset.learning.parameters.observations import Observations
 from sepset.learning.parameters.priors import Prior
 from sepset.learning.parameters.reading import observe
 from sepset.learning.parameters.rules import Fixed
+from sepset.models.dynamic import DynamicNetwork, as_model, network_of
 from sepset.models.family import state_columns
 from sepset.models.network import BayesianNetwork
 
@@ -30,37 +29,35 @@ class Step:
 
     def __init__(self, number: int, observations: Observations, point: Points) -> None:
         self.number = number
-        self.before = observations.model.with_values(point.values)
-        self.after = observations.model.with_values(point.updated)
+        self._network, after = map(observations.model.with_values, (point.values, point.updated))
+        self.before, self.after = map(as_model, (self._network, after))
         self.log_likelihood = float(point.log_likelihood)
         """Of `before`."""
         self._observations, self._counts = observations, point.counts
 
     def posterior(self, variable: str) -> pl.DataFrame:
         """The E-step: the variable's distribution in each row of the data."""
-        model = self.before
-        model.layout.number(variable)
-        table = np.empty((len(states := model.states(variable)), len(self._observations.rows)))
-        for _, rows, imposed in self._observations.groups:
-            places = slice(None) if rows.origin is None else rows.origin
-            table[:, places] = posteriors_of(model, rows, [variable], imposed)[variable]
-        return polars_frame(state_columns(variable, states, table))
+        self._network.layout.number(variable)
+        table = self._observations.posterior(self._network, variable)
+        return polars_frame(state_columns(variable, self._network.states(variable), table))
 
     def counts(self, name: str) -> pl.DataFrame:
         """One table's expected counts, which the M-step adds the prior to and normalises."""
-        name = self.before.cpd_name(name)
-        return self.before.layout.frame(name, self._counts)
+        name = self._network.cpd_name(name)
+        return self._network.layout.frame(name, self._counts)
 
     def __repr__(self) -> str:
         return f"EM step {self.number}, from a log-likelihood of {self.log_likelihood:,.6f}"
 
 
 def em_steps(
-    model: BayesianNetwork,
+    model: BayesianNetwork | DynamicNetwork,
     data: Data,
     prior: Prior = "auto",
     *,
     steps: int = 10,
+    sequence: SequenceColumns = None,
+    time: str | None = None,
     weights: str | None = None,
     fixed: Fixed = None,
     interventions: Interventions = None,
@@ -68,7 +65,13 @@ def em_steps(
 ) -> Iterator[Step]:
     """The steps that `fit(..., tol=0, max_iter=steps)` takes, each with its working shown."""
     numbers = range(1, options.whole(steps, "steps") + 1)
-    observations = observe(model, data, weights=weights, interventions=interventions)
+    observations = observe(
+        network_of(model),
+        data,
+        weights=weights,
+        interventions=interventions,
+        timing=Timing.of(sequence, time, None),
+    )
     learner = prepare(observations, prior, fixed)
     objective = learner.first_objective()
     [start] = learner.begin(objective, learner.starts.draw(0, 1, options.generator(seed))).values

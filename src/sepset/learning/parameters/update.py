@@ -20,7 +20,7 @@ from sepset.learning.parameters.learner import DEFAULT_MAX_ITER, DEFAULT_TOL, Le
 from sepset.learning.parameters.reading import observe
 from sepset.learning.parameters.reporting import make_report
 from sepset.models.cpds.density import Density
-from sepset.models.dynamic import Fitted, like, network_of
+from sepset.models.dynamic import Fitted, as_model, network_of
 from sepset.models.family import Family
 from sepset.models.network import BayesianNetwork
 from sepset.models.training import Report
@@ -119,7 +119,8 @@ def update(
         layout.scaled(_widened(before.seen, network, wider), kept), learner.statistics.seen
     )
     training = replace(before, counts=end.counts, seen=seen, report=report, statistics=None)
-    return like(model, wider.with_values(end.values, training))
+    fitted: Fitted = as_model(wider.with_values(end.values, training))
+    return fitted
 
 
 def can_widen(model: BayesianNetwork, name: str, fixed: Container[str]) -> bool:
