@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -12,7 +13,15 @@ import numpy as np
 
 from sepset.core import options
 from sepset.core.arrays import Array, ints
-from sepset.core.errors import DataError, Error, FormatError, ModelError, suggestion, unknown
+from sepset.core.errors import (
+    DataError,
+    Error,
+    FormatError,
+    ImpossibleEvidence,
+    ModelError,
+    suggestion,
+    unknown,
+)
 from sepset.core.files import PathLike
 from sepset.core.results import Distribution
 from sepset.data.coding import Unknown
@@ -22,6 +31,7 @@ from sepset.formats.text_files import parse_file, write_file
 from sepset.inference.row_engines import answer_columns, read_rows
 from sepset.inference.temporal import answers, forecasts
 from sepset.inference.temporal.answers import Method, follower_of
+from sepset.inference.temporal.engine import Answers
 from sepset.inference.temporal.factored import Factored
 from sepset.inference.temporal.fronts import Exactly, Follower, Front
 from sepset.inference.temporal.particles import Particles
@@ -208,9 +218,15 @@ class Tracker:
             sound += [bool(s[name]) == b for s, b in zip(self._front.sights, now, strict=False)]
         if not all(sound):
             raise ValueError("its last steps do not suit its model.")
+        if self.steps:
+            again = self._as_steps(self._recent).take(ints([0]), 1)
+            with suppress(ImpossibleEvidence):
+                self._follower.advance(
+                    self._front, again, ints([len(again.rows) - 1]), (), Answers()
+                )
 
     def __repr__(self) -> str:
-        return f"Tracker after {self.steps:,} steps, with a log-likelihood of {self.log_likelihood:.6g}"
+        return f"Tracker after {self.steps:,} steps: log-likelihood {self.log_likelihood:.6g}"
 
 
 _Arrays = dict[str, tuple[tuple[int, ...], Sequence[float | str]]]

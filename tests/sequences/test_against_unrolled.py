@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import sepset as ss
-from sepset.inference.temporal import parts, sweeper
+from sepset.inference.temporal import parts, sweep
 from tests.sequences.models import (
     GRAPHS,
     NUMERIC,
@@ -26,7 +26,7 @@ some_seeds = pytest.mark.parametrize("seed", range(3))
 
 @pytest.fixture(params=["floats", "lanes", "unrolled"])
 def way(request, monkeypatch):
-    monkeypatch.setattr(sweeper, "_FEWEST_LANES", 0 if request.param == "lanes" else 99)
+    monkeypatch.setattr(sweep, "_FEWEST_LANES", 0 if request.param == "lanes" else 99)
     if request.param == "unrolled":
         monkeypatch.setattr(parts.Pass, "_suits", lambda *_: False)
 
@@ -159,7 +159,7 @@ def test_a_step_of_em(name, seed, way):
     unrolled = fitted.unroll(4)
     # Beside densities, engines differ in which blanks they fill in and which they leave out.
     same_step = name in GRAPHS or (seed < 2 and name != "no noise")
-    assert fitted.report.trace[1] > fitted.report.trace[0]
+    assert fitted.report.log_likelihood > ss.log_likelihood(model, table, sequence="id").sum()
     for cpd in fitted.cpd_names if same_step else ():
         for part in ("table", "density"):
             if (own := getattr(unrolled.cpd(cpd), part)) is not None:

@@ -1,14 +1,13 @@
 """`sepset fit` and `sepset update`."""
 
-import re
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
 from sepset import formats
-from sepset.cli import arguments, console, fit_options, tables
+from sepset.cli import arguments, console, fit_graph, fit_options, tables
 from sepset.cli.arguments import (
     READING,
     SEQUENCES,
@@ -25,24 +24,19 @@ from sepset.cli.arguments import (
     UnknownValues,
     Weights,
 )
-from sepset.core.errors import ModelError
 from sepset.core.graphs import parents_from
 from sepset.core.states import number_in
 from sepset.core.text import labelled
-from sepset.data.frames import Frame
-from sepset.data.measurements import identifiers
 from sepset.data.tables import open_table
 from sepset.learning.parameters.fit import fit as fit_model
 from sepset.learning.parameters.learner import DEFAULT_MAX_ITER, DEFAULT_TOL, Method
 from sepset.learning.parameters.update import update as update_model
 from sepset.models.dynamic import DynamicNetwork, as_model, network_of
 from sepset.models.network import BayesianNetwork
-from sepset.models.slices import Lagged, mentions_time
-from sepset.models.template import Template
+from sepset.models.slices import Lagged
 from sepset.views import documents, text
 
 _MODEL, _SEARCH = "The model", "EM, for blanks and hidden variables"
-_OTHER_COLUMNS = "*"
 
 
 def fit(
@@ -229,15 +223,21 @@ def fit(
         usable = frame.without(
             [*left_out, *(frame.header(name) or name for name in others if name)]
         )
-        if not saved and _OTHER_COLUMNS in variables:
+        if not saved and fit_graph.OTHER_COLUMNS in variables:
             named = ";".join([model, *(types or ()), *(bins or ()), *(states or ()), *(cpd or ())])
-            usable = usable.without(skipped := _identifiers(usable, named, weights))
-        network = _network(saved or model, usable, tie, static, inputs)
+            usable = usable.without(
+                skipped := fit_graph.unnamed_identifiers(usable, named, weights)
+            )
+        network = fit_graph.network(saved or model, usable, tie, static, inputs)
         declared = fit_options.types(network, types, bins)
         network = network.with_states({**fit_options.declarations(states, "--states"), **unseen})
         for name, kind in fit_options.cpds(network, cpd).items():
             network = network.with_cpd(network.cpd_name(name, "in --cpd"), kind)
-        masked = [*unseen, *(saved.masked if saved else ()), *_ignored(network, frame, left_out)]
+        masked = [
+            *unseen,
+            *(saved.masked if saved else ()),
+            *fit_graph.ignored(network, frame, left_out),
+        ]
         frozen = [
             network.cpd_name(name, "in --fixed")
             for name in arguments.names(fixed, network.variables)
@@ -316,71 +316,6 @@ def _check_output(output: Path | None, data: Path) -> None:
     console.check_output(output, data)
     if output:
         formats.check_extension(output)
-
-
-def _ignored(network: BayesianNetwork, frame: Frame, columns: list[str]) -> list[str]:
-    """The variables that `--ignore` hides."""
-    variables = dict.fromkeys(network.variables)
-    names = [name for name in variables if columns and frame.header(name, variables) in columns]
-    for name in names:
-        if network.domain(name) is None:
-            raise ModelError(
-                f"--ignore leaves out {name!r}, but the model names it. Take it out of the arcs, "
-                f"or make it a hidden variable with --hidden {name}=2."
-            )
-    return names
-
-
-def _identifiers(frame: Frame, named: str, weights: str | None) -> list[str]:
-    """The columns of names or row numbers that the command does not mention."""
-    words = {each.strip().casefold() for each in re.split(r"->|[,;=\n]", named)}
-    others = [name for name in frame.names if name.casefold() not in words]
-    return [] if weights else identifiers(frame, others)
-
-
-def _network(
-    source: BayesianNetwork | str,
-    frame: Frame,
-    ties: list[str] | None,
-    static: list[str] | None,
-    inputs: list[str] | None,
-) -> BayesianNetwork:
-    kind: type[BayesianNetwork]
-    if isinstance(source, str):
-        parts: dict[str, Any] = {"graph": _graph(source, frame), "tie": {}, "cpds": {}}
-        kind = Template if mentions_time(source) or static else BayesianNetwork
-    elif ties or static or inputs:
-        parts, kind = source.arguments(), type(source)
-    else:
-        return source
-    for key, texts in (("static", static), ("inputs", inputs)):
-        if texts and kind is not Template:
-            raise ModelError(
-                "--static and --input need a dynamic network, with an arc such as x[t-1] -> x."
-            )
-        parts |= {key: arguments.names(texts)} if texts else {}
-    for entry in ties or ():
-        name, _, listed = entry.rpartition("=")
-        members = arguments.names([listed])
-        if len(members) < 2:
-            raise ModelError(f"--tie takes two or more variables, such as r1,r2, not {entry!r}.")
-        parts["tie"][name.strip() or members[0]] = members
-        for member in members[1:]:  # The first one's table is where the shared one starts.
-            parts["cpds"].pop(member, None)
-    return kind(**parts)
-
-
-def _graph(arrows: str, frame: Frame) -> dict[str, list[str]]:
-    parents = parents_from(arrows)
-    named = {
-        frame.header(each, parents) for name in parents for each in (name, Lagged.of(name).variable)
-    }
-    others = [name for name in frame.names if name not in named]
-
-    def expanded(*names: str) -> list[str]:
-        return [each for name in names for each in (others if name == _OTHER_COLUMNS else [name])]
-
-    return {child: expanded(*own) for name, own in parents.items() for child in expanded(name)}
 
 
 def _finish(model: BayesianNetwork | DynamicNetwork, output: Path | None, as_json: bool) -> None:

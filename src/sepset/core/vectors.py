@@ -60,7 +60,7 @@ def put(array: Floats, index: Any, value: Value) -> None:
 
 
 def gather(wide: Wide, source: Floats, places: Array, at: int, target: Floats) -> None:
-    """Set the `FOUR` values from `target[at]` to the floats from each lane's `source[place + at]`."""
+    """Set `FOUR` values from `target[at]` on to the floats at each lane's `source[place + at]`."""
     for lane in range(lanes := lanes_of(wide)):
         target[at * lanes + lane :: lanes][:FOUR] = source[places[lane] + at :][:FOUR]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from datetime import timedelta
+from datetime import datetime, timedelta
 from itertools import chain
 from typing import Any
 
@@ -204,11 +204,15 @@ class RecordsFrame(Frame):
         return [Column.of_objects(name, self.native[name]) for name in names]
 
     def array(self, name: str) -> Array | None:
-        kinds = set(map(type, self.native[name]))
+        values = self.native[name]
+        kinds = set(map(type, values))
         if kinds == {timedelta}:
-            return np.array(self.native[name], "m8[us]")
+            return np.array(values, "m8[us]")
+        if kinds == {datetime} and all(each.tzinfo for each in values):
+            local = np.array([each.replace(tzinfo=None) for each in values], "M8[us]")
+            return on_one_clock(local, local - np.array([v.utcoffset() for v in values], "m8[us]"))
         typed = kinds in ({np.datetime64}, {np.timedelta64}, {int}, {np.int64})
-        return cells if typed and (cells := np.array(self.native[name])).dtype != object else None
+        return cells if typed and (cells := np.array(values)).dtype != object else None
 
     def numbers(self, name: str) -> Floats:
         if self.typed_as_numbers([name]):

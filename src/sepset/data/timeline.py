@@ -40,8 +40,8 @@ class Timing(NamedTuple):
     def require_none(self) -> None:
         if self != NO_TIMING:
             raise ModelError(
-                "sequence= and time= are for a DynamicNetwork, which has an arc such as x[t-1] -> x. "
-                "The rows of this model are independent."
+                "sequence= and time= are for a DynamicNetwork, which has an arc such as x[t-1] -> "
+                "x. The rows of this model are independent."
             )
 
     @property
@@ -173,7 +173,8 @@ def read_timeline(frame: Frame, timing: Timing, usual_step: Step = None) -> Time
         advice = (
             "Keep one of the rows"
             if keys
-            else "If the rows are of several sequences, name the column that tells them apart with sequence= (--sequence)"
+            else "If the rows are of several sequences, name the column that tells them apart "
+            "with sequence= (--sequence)"
         )
         raise DataError(f"{pair(int(apart.argmin()))} are the same step. {advice}.")
     if apart.max(initial=1) == 1:

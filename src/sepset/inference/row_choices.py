@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 import numpy as np
 
@@ -13,6 +13,19 @@ from sepset.inference.assignments import choosing_job, k_best
 from sepset.inference.hybrid.terms import Question
 from sepset.inference.row_engines import evidence_of, impossible_row, possible_results
 from sepset.models.base import Model
+
+
+def with_observed(
+    model: Model, rows: CodedRows, names: Container[str]
+) -> tuple[list[str], list[int] | None]:
+    """The `names` and `numbers` that choose these variables.
+
+    What is observed may as well be chosen too, and with all chosen no sum stands in the way.
+    """
+    layout = model.layout
+    numbers = [n for name, n in layout.numbers.items() if name in names or not rows.blanks[n]]
+    everything = layout.only_tables and len(numbers) == len(layout.names)
+    return [layout.names[number] for number in numbers], None if everything else numbers
 
 
 def best_of_rows(

@@ -11,6 +11,7 @@ from sepset.core.bins import Bins, Intervals
 from sepset.core.errors import ModelError, listing, unknown
 from sepset.core.graphs import GraphLike, children_of, parents_from, topological_order
 from sepset.core.states import NUMBERS, States
+from sepset.core.text import grid
 from sepset.models.base import Model
 from sepset.models.constraints import Constraints, checked_ties, share_states, sharing_states
 from sepset.models.cpds.protocol import CPD
@@ -253,6 +254,35 @@ class Declarations(Model):
                 "a number. Give it a Logistic or a Softmax, or bin the parent."
             )
         return family
+
+    def listed(self, labels: Mapping[str, str], most_rows: int) -> str:
+        """A line for each of these variables, under its label."""
+
+        def line(name: str) -> tuple[str, ...]:
+            table = self._cpd_of[name]
+            cpd = self._kinds.get(table)
+            known = table in self._tables or (cpd and cpd.has_values)
+            source = ("fitted" if self._training else "given") if known else "none"
+            source = f"{type(cpd).__name__}, {source if known else 'no values'}" if cpd else source
+            source = "input" if cpd and cpd.is_input else source
+            numbers = self.columns_of(name) if name in self._numeric else ()
+            states = listing(self._states.get(name, "?"), 6, quoted=False)
+            if numbers:
+                states = (
+                    f"(numbers {listing(numbers, 6, quoted=False)})"
+                    if numbers != (name,)
+                    else "(number)"
+                )
+            return (
+                labels[name],
+                listing(self._parents[name], 6, quoted=False),
+                states,
+                f"{source}, tied as {table}" if table in self._ties else source,
+            )
+
+        only_tables = all(cpd.is_input for cpd in self._kinds.values())
+        header = ["variable", "parents", "states", "table" if only_tables else "CPD"]
+        return grid(header, map(line, labels), len(labels), most_rows)
 
     @cached_property
     def _children(self) -> dict[str, list[str]]:

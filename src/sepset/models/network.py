@@ -15,7 +15,7 @@ from sepset.core.errors import ModelError, counted, listing
 from sepset.core.factor_graph import Parameters
 from sepset.core.graphs import names_in
 from sepset.core.states import States
-from sepset.core.text import MOST_ROWS, grid
+from sepset.core.text import MOST_ROWS
 from sepset.models.base import Model, require_model
 from sepset.models.cpds.density import Density
 from sepset.models.cpds.protocol import CPD
@@ -365,35 +365,6 @@ class BayesianNetwork(Declarations):
         size = f"{counted(len(self._parents), 'variable')} and {counted(len(self.arcs), 'arc')}"
         lines = self.listed({name: name for name in self._parents}, most_rows)
         return f"BayesianNetwork with {size}\n{lines}"
-
-    def listed(self, labels: Mapping[str, str], most_rows: int) -> str:
-        """A line for each of these variables, under its label."""
-
-        def line(name: str) -> tuple[str, ...]:
-            table = self._cpd_of[name]
-            cpd = self._kinds.get(table)
-            known = table in self._tables or (cpd and cpd.has_values)
-            source = ("fitted" if self._training else "given") if known else "none"
-            source = f"{type(cpd).__name__}, {source if known else 'no values'}" if cpd else source
-            source = "input" if cpd and cpd.is_input else source
-            numbers = self.columns_of(name) if name in self._numeric else ()
-            states = listing(self._states.get(name, "?"), 6, quoted=False)
-            if numbers:
-                states = (
-                    f"(numbers {listing(numbers, 6, quoted=False)})"
-                    if numbers != (name,)
-                    else "(number)"
-                )
-            return (
-                labels[name],
-                listing(self._parents[name], 6, quoted=False),
-                states,
-                f"{source}, tied as {table}" if table in self._ties else source,
-            )
-
-        only_tables = all(cpd.is_input for cpd in self._kinds.values())
-        header = ["variable", "parents", "states", "table" if only_tables else "CPD"]
-        return grid(header, map(line, labels), len(labels), most_rows)
 
 
 def require_network(model: object, job: str) -> BayesianNetwork:

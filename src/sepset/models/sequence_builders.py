@@ -82,7 +82,7 @@ def markov_chain(
 ) -> DynamicNetwork:
     """A chain that depends on its last `order` states, the earliest first.
 
-    Given `transitions`, the `start` is uniform by default. The arguments are otherwise as for `hmm`.
+    Given `transitions`, the `start` is uniform by default. The other arguments are as for `hmm`.
     """
     lags = range(options.whole(order, "order", 1), 0, -1)
     if moves is not None and order > 1:

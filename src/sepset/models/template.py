@@ -1,4 +1,4 @@
-"""A dynamic network's CPDs as one Bayesian network, which learners and files can treat as any other.
+"""A dynamic network's CPDs as one Bayesian network, which learners and files treat as any other.
 
 It has a node for each variable, one for each initial CPD, and a root for each parent in the past.
 It is not a distribution: engines work on its `Window`s.

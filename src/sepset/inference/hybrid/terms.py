@@ -273,7 +273,7 @@ class Terms:
         """By scope, (option, row) log-likelihoods from the systems and these direct terms.
 
         Where some options of a row have fewer point masses than others, they are `MASS` lower for
-        each that they lack. The second result has those amounts. The tables go into `zeros`, if given.
+        each that they lack. The second result has those amounts. Tables go into any `zeros`.
         """
         tables = dict(zeros or {})
         shortfalls: dict[Scope, Floats] = {}

@@ -1,11 +1,6 @@
-"""The forward and backward passes over discrete messages, a sequence in each lane.
+"""The operations of a step over discrete messages, with a sequence in each lane.
 
-A step runs the operations of a `Program`. One either maps the message to a new one through a sparse
-matrix, or weighs it in place. The forward pass stores what each map was given.
-
-In the two linear modes a pass vouches for its result, or gives up. Underflow loses under 1e-300
-of a message. That is harmless if every entry later exceeds `SMALL` again (DENSE), and it cannot
-happen while every positive number does (SPARSE).
+One either maps the message to a new one through a sparse matrix, or weighs it in place.
 """
 
 from typing import NamedTuple
@@ -13,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sepset.core.arrays import Array, Floats, Ints
-from sepset.core.compiler import helper, kernel
+from sepset.core.compiler import helper
 from sepset.core.exponential import exp
 from sepset.core.vectors import (
     FOUR,
@@ -34,22 +29,23 @@ from sepset.core.vectors import (
 
 DENSE, SPARSE, LOGS, MAXIMA = range(4)
 SMALL = 1e-140
-_LARGE = 1e150
+LARGE = 1e150
 """Caps backward messages, which may grow without end at states that the past rules out."""
 _LEAST_LOG = -1e300
 
 SHARED, GATHERED, OWN = range(3)
-"""Where a table comes from: the parameters, their row for each step's evidence, or the densities."""
+"""Where a table comes from: the parameters, their row for a step's evidence, or densities."""
 
-(
-    SOURCE, TARGET, SOURCES, TARGETS, IN_PLACE, CLOSES, WATCHED, ALWAYS_SUMS,
-    KIND, ENTRIES, VALUES, CONFIGURATION, OWN_ROW, CHOICE, COUNTED, ONE_TO_ONE, IS_MATRIX,
-    FORWARD, FORWARD_COLUMNS, FORWARD_ENTRIES, BACKWARD, BACKWARD_COLUMNS, BACKWARD_ENTRIES, COLUMNS,
-) = range(24)  # fmt: skip
-"""An operation's columns. SOURCE and TARGET are places in a step's store, which is `stride` long
-and is followed by the next step's. CLOSES marks the last operation on its target. OWN_ROW is where
-an OWN table is, and where a posterior goes. FORWARD and BACKWARD are places in `starts`. Each is followed
-by the distances between a row's columns and between its entries, if those are even, or else 0."""
+SOURCE, TARGET, SOURCES, TARGETS = range(4)
+"""An operation's first columns: its messages' places in a step's store, and their sizes. The store
+is `stride` long, and is followed by the next step's."""
+IN_PLACE, CLOSES, WATCHED, ALWAYS_SUMS, COUNTED, ONE_TO_ONE, IS_MATRIX = range(4, 11)
+"""Flags. CLOSES marks the last operation on its target, and WATCHED where the DENSE mode looks."""
+KIND, ENTRIES, VALUES, CONFIGURATION, OWN_ROW, CHOICE = range(11, 17)
+"""Its table. OWN_ROW is where an OWN one is, and where a posterior goes."""
+FORWARD, FORWARD_COLUMNS, FORWARD_ENTRIES, BACKWARD, COLUMNS = 17, 18, 19, 20, 23
+"""Each direction has its place in `starts`, and then the distances between a row's columns and
+between its entries, if those are even, or else 0."""
 
 _TILE = 48
 """Terms of a row at a time, so that what they read stays in the nearest cache."""
@@ -80,10 +76,7 @@ class Tape(NamedTuple):
     store: Floats
     scales: Floats
     work: Floats
-    """A row for each of the `ROOMS`, as long as the widest."""
-
-
-_TABLE, _POSTERIOR, _JOINT, _HELD, _SLOPES, _OTHER_SLOPES, ROOMS = range(7)
+    """Rows as long as the widest."""
 
 
 @helper
@@ -92,7 +85,7 @@ def _rows(wide: Wide, tape: Tape) -> int:
 
 
 @helper
-def _look_up(wide: Wide, operation: Ints, tape: Tape, row: int, table: Floats) -> None:
+def look_up(wide: Wide, operation: Ints, tape: Tape, row: int, table: Floats) -> None:
     entries, lanes, values = operation[ENTRIES], lanes_of(wide), tape.values[operation[VALUES] :]
     if operation[KIND] == GATHERED:
         own = tape.configurations[operation[CONFIGURATION], tape.first_row + row * lanes :]
@@ -108,7 +101,7 @@ def _look_up(wide: Wide, operation: Ints, tape: Tape, row: int, table: Floats) -
 
 
 @helper
-def _rescale(wide: Wide, mode: int, operation: Ints, tape: Tape, row: int, table: Floats) -> Value:
+def rescale(wide: Wide, mode: int, operation: Ints, tape: Tape, row: int, table: Floats) -> Value:
     """Divide a table of log-densities by its largest, and give that. NaN if one is too small."""
     top = fill(wide, _LEAST_LOG)
     for entry in range(operation[ENTRIES]):
@@ -131,7 +124,7 @@ def _factor(wide: Wide, shared: bool, values: Floats, table: Floats, entry: int)
 
 
 @helper
-def _map(
+def map_message(
     wide: Wide, mode: int, program: Program, operation: Ints, direction: int,
     values: Floats, table: Floats, source: Floats, target: Floats,
 ) -> None:  # fmt: skip
@@ -183,7 +176,7 @@ def _map(
 
 
 @helper
-def _weigh(
+def weigh(
     wide: Wide, mode: int, program: Program, operation: Ints, table: Floats, message: Floats
 ) -> None:
     entry = program.entry[program.starts[operation[FORWARD]] :]
@@ -193,7 +186,7 @@ def _weigh(
 
 
 @helper
-def _sum(wide: Wide, mode: int, message: Floats, size: int) -> Value:
+def sum_of(wide: Wide, mode: int, message: Floats, size: int) -> Value:
     result = fill(wide, 0.0 if mode < LOGS else -np.inf)
     for j in range(size):
         value = fetch(wide, message, j)
@@ -207,7 +200,7 @@ def _sum(wide: Wide, mode: int, message: Floats, size: int) -> Value:
 
 
 @helper
-def _divide(wide: Wide, mode: int, message: Floats, size: int, by: Value) -> None:
+def divide(wide: Wide, mode: int, message: Floats, size: int, by: Value) -> None:
     by = 1.0 / by if mode < LOGS else larger(by, _LEAST_LOG)
     for j in range(size):
         value = fetch(wide, message, j)
@@ -215,94 +208,26 @@ def _divide(wide: Wide, mode: int, message: Floats, size: int, by: Value) -> Non
 
 
 @helper
-def _hold(wide: Wide, lengths: Value, step: int, old: Floats, new: Floats, size: int) -> None:
+def hold(wide: Wide, lengths: Value, step: int, old: Floats, new: Floats, size: int) -> None:
     """In the lanes whose sequences are over, a step changes nothing."""
     for j in range(size):
         put(new, j, if_above(lengths, float(step), fetch(wide, new, j), fetch(wide, old, j)))
 
 
 @helper
-def _copy(wide: Wide, source: Floats, target: Floats, size: int) -> None:
+def copy(wide: Wide, source: Floats, target: Floats, size: int) -> None:
     for j in range(size):
         put(target, j, fetch(wide, source, j))
 
 
 @helper
-def _stored_at(wide: Wide, program: Program, tape: Tape, group: int, step: int) -> int:
+def stored_at(wide: Wide, program: Program, tape: Tape, group: int, step: int) -> int:
     size = tape.steps * program.stride + program.operations[-1, TARGETS]
     return (group * size + step * program.stride) * lanes_of(wide)  # type: ignore[no-any-return]
 
 
-@kernel
-def forward(
-    wide: Wide, mode: int, program: Program, tape: Tape,
-    entering: Floats, leaving: Floats, log_z: Floats, step_logs: Floats,
-) -> bool:  # fmt: skip
-    """Say whether it can vouch for the result. `step_logs` may be empty."""
-    lanes, operations = lanes_of(wide), program.operations
-    table, size = tape.work[_TABLE], operations[-1, TARGETS]
-    for group in range(tape.lengths.size // lanes):
-        lengths, first = fetch(wide, tape.lengths, group), operations[0, SOURCES]
-        _copy(
-            wide,
-            entering[group * first * lanes :],
-            tape.store[_stored_at(wide, program, tape, group, 0) :],
-            first,
-        )
-        logs, product = fill(wide, 0.0), fill(wide, 1.0)
-        for step in range(tape.steps):
-            row, store = (
-                group * tape.steps + step,
-                tape.store[_stored_at(wide, program, tape, group, step) :],
-            )
-            gained, least = fill(wide, 0.0), fill(wide, 1.0)
-            for operation in operations:
-                target = store[operation[TARGET] * lanes :]
-                _look_up(wide, operation, tape, row, table)
-                if operation[KIND] == OWN:
-                    gained = gained + _rescale(wide, mode, operation, tape, row, table)
-                if operation[IN_PLACE]:
-                    _weigh(wide, mode, program, operation, table, target)
-                else:
-                    source = store[operation[SOURCE] * lanes :]
-                    _map(
-                        wide, mode, program, operation, FORWARD, tape.values, table, source, target
-                    )
-                watched = mode == SPARSE or (mode == DENSE and operation[WATCHED])
-                for j in range(operation[TARGETS] if watched else 0):
-                    value = fetch(wide, target, j)
-                    least = smaller(
-                        least, if_above(value, 0.0, value, 1.0 if mode == SPARSE else 0.0)
-                    )
-            message = store[program.stride * lanes :]
-            scale = _sum(wide, mode, message, size)
-            scale = if_above(lengths, float(step), scale, 1.0 if mode < LOGS else 0.0)
-            gained = if_above(lengths, float(step), gained, 0.0)
-            put(tape.scales, row, scale)
-            _divide(wide, mode, message, size, scale)
-            if total(if_above(lengths, float(step), 0.0, 1.0)):
-                _hold(wide, lengths, step, store, message, size)
-            if mode < LOGS:
-                least = smaller(if_above(lengths, float(step), least, 1.0), scale)
-                if total(if_above(least + gained * 0.0, SMALL, 0.0, 1.0)):
-                    return False
-                product = product * scale
-                last = step == tape.steps - 1
-                if step_logs.size or last or total(if_above(product, SMALL, 0.0, 1.0)):
-                    gained, product = gained + ln(product), fill(wide, 1.0)
-            else:
-                gained = gained + scale
-            logs = logs + gained
-            if step_logs.size:
-                put(step_logs, row, gained)
-        put(log_z, group, logs)
-        last_store = tape.store[_stored_at(wide, program, tape, group, tape.steps) :]
-        _copy(wide, last_store, leaving[group * size * lanes :], size)
-    return True
-
-
 @helper
-def _deliver(
+def deliver(
     wide: Wide, operation: Ints, tape: Tape, row: int, posterior: Floats, counts: Floats
 ) -> None:
     entries, lanes = operation[ENTRIES], lanes_of(wide)
@@ -322,7 +247,7 @@ def _deliver(
 
 
 @helper
-def _posterior_of_map(
+def posterior_of_map(
     wide: Wide, mode: int, program: Program, operation: Ints, values: Floats, table: Floats,
     source: Floats, slopes: Floats, weight: Value, posterior: Floats, counts: Floats,
 ) -> None:  # fmt: skip
@@ -350,7 +275,7 @@ def _posterior_of_map(
         for t in terms:
             value = fetch(wide, source, column[t])
             factor = _factor(wide, shared, values, table, entry[t])
-            share = value * factor * slope if mode < LOGS else _chance(value + factor + slope)
+            share = value * factor * slope if mode < LOGS else chance(value + factor + slope)
             if shared:
                 counts[entry[t]] += total(share * weight)
             else:
@@ -358,77 +283,5 @@ def _posterior_of_map(
 
 
 @helper
-def _chance(logs: Value) -> Value:
+def chance(logs: Value) -> Value:
     return exp(smaller(logs, 0.0))
-
-
-@kernel
-def backward(
-    wide: Wide, mode: int, program: Program, tape: Tape, looks_ahead: bool, delivers: bool,
-    weights: Floats, entering: Floats, leaving: Floats, counts: Floats,
-) -> None:  # fmt: skip
-    """Unless it `looks_ahead`, every step is answered as if it were the last."""
-    lanes, operations = lanes_of(wide), program.operations
-    table, posterior = tape.work[_TABLE], tape.work[_POSTERIOR]
-    joint, held = tape.work[_JOINT], tape.work[_HELD]
-    slopes, spare = tape.work[_SLOPES], tape.work[_OTHER_SLOPES]
-    size, earliest = operations[-1, TARGETS], 0
-    while not looks_ahead and earliest < len(operations) and operations[earliest, OWN_ROW] < 0:
-        earliest += 1
-    for group in range(tape.lengths.size // lanes):
-        lengths = fetch(wide, tape.lengths, group)
-        for step in range(tape.steps - 1, -1, -1):
-            row, store = (
-                group * tape.steps + step,
-                tape.store[_stored_at(wide, program, tape, group, step) :],
-            )
-            weight = if_above(lengths, float(step), fetch(wide, weights, group), 0.0)
-            if step == tape.steps - 1 or not looks_ahead:
-                _copy(wide, entering[group * size * lanes :], slopes, size)
-            message = store[program.stride * lanes :]
-            if step == tape.steps - 1 or mode == LOGS:
-                for j in range(size):
-                    value, slope = fetch(wide, message, j), fetch(wide, slopes, j)
-                    put(joint, j, value * slope if mode < LOGS else value + slope)
-                _divide(wide, mode, slopes, size, _sum(wide, mode, joint, size))
-            ragged = total(if_above(lengths, float(step), 0.0, 1.0)) > 0
-            _copy(wide, slopes, held, size if ragged else 0)
-            for index in range(len(operations) - 1, earliest - 1, -1):
-                operation = operations[index]
-                target, targets = store[operation[TARGET] * lanes :], operation[TARGETS]
-                wanted = delivers and (operation[OWN_ROW] >= 0 or operation[COUNTED] > 0)
-                direct = operation[KIND] == SHARED and not operation[IN_PLACE]
-                same = operation[ONE_TO_ONE]
-                _look_up(wide, operation, tape, row, table)
-                for entry in range(operation[ENTRIES] if wanted and not (direct or same) else 0):
-                    put(posterior, entry, fill(wide, 0.0))
-                if operation[IN_PLACE]:
-                    for j in range(targets if operation[CLOSES] and delivers else 0):
-                        value, slope = fetch(wide, target, j), fetch(wide, slopes, j)
-                        share = value * slope if mode < LOGS else _chance(value + slope)
-                        put(joint, j, share * weight)
-                    entries = program.entry[program.starts[operation[FORWARD]] :]
-                    for j in range(targets if wanted and not same else 0):
-                        share = fetch(wide, posterior, entries[j]) + fetch(wide, joint, j)
-                        put(posterior, entries[j], share)
-                    _weigh(wide, mode, program, operation, table, slopes)
-                else:
-                    if operation[TARGET] == program.stride:
-                        _divide(wide, mode, slopes, targets, fetch(wide, tape.scales, row))
-                    if wanted:
-                        _posterior_of_map(
-                            wide, mode, program, operation, tape.values, table,
-                            store[operation[SOURCE] * lanes :], slopes, weight, posterior, counts,
-                        )  # fmt: skip
-                    _map(
-                        wide, mode, program, operation, BACKWARD, tape.values, table, slopes, spare
-                    )
-                    slopes, spare = spare, slopes
-                    for j in range(operation[SOURCES] if mode == SPARSE else 0):
-                        put(slopes, j, smaller(fetch(wide, slopes, j), _LARGE))
-                if wanted and not direct:
-                    _deliver(wide, operation, tape, row, joint if same else posterior, counts)
-            if ragged:
-                _hold(wide, lengths, step, held, slopes, size)
-        first = operations[0, SOURCES] if looks_ahead else 0
-        _copy(wide, slopes, leaving[group * first * lanes :], first)

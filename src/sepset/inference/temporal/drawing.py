@@ -59,7 +59,7 @@ def _groups(slices: Slices, variables: Sequence[str]) -> Iterator[tuple[list[str
 
 
 def _waves(steps: Steps, positions: Ints, in_turn: bool) -> Iterator[tuple[int, Ints]]:
-    """The first steps of all sequences, the second ones and so on; or else all the later at once."""
+    """The first steps of all sequences, the second ones and so on; or all the later at once."""
     starts, lengths = steps.timeline.starts[:-1], steps.timeline.lengths
     order = steps.template.slices.order
     for step in range(int(lengths.max()) if in_turn else order):
@@ -158,7 +158,7 @@ def _draw(
     noise: Floats,
     cells: Floats,
 ) -> None:
-    """A table's rows are cumulative. A Gaussian's are its intercept, its slopes and its variance."""
+    """A table's rows are cumulative. A Gaussian's are its intercept, slopes and variance."""
     count = len(noise)
     for sequence in range(len(starts) - 1):
         for step in range(starts[sequence], starts[sequence + 1]):

@@ -46,8 +46,8 @@ class Factored(Follower):
             raise unknown("variable", name, window.template.own_variables, "in clusters=")
         if numbers := [window.places[n][0] for n in names if n not in window.layout.numbers]:
             raise NoExactMethod(
-                f"Factored keeps only states, and {listing(dict.fromkeys(numbers))} is a number that "
-                "later steps depend on. Use Particles."
+                f"Factored keeps only states, and {listing(dict.fromkeys(numbers))} is a number "
+                "that later steps depend on. Use Particles."
             )
         scopes: dict[str, list[int]] = {}
         for name in names:
@@ -71,7 +71,14 @@ class Factored(Follower):
             numbers=[(layout.columns[n],) for n in numbers],
         )
         if before:
-            logs = np.concatenate([front.arrays[key] for key in before])
+            logs = np.concatenate(
+                [
+                    front.arrays[key].reshape(size)
+                    for key, size in zip(
+                        before, problem.graph.sizes_of(before.values()), strict=True
+                    )
+                ]
+            )
             problem = problem.plus(list(before.values()), logs)
         mixed = list(terms.scopes) if terms and numbers else []
         scopes = [*after.values(), *([layout.numbers[n]] for n in states), *filter(None, mixed)]

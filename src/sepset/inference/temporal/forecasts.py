@@ -48,7 +48,7 @@ def given_columns(
 def with_future(
     steps: Steps, count: int, given: Mapping[str, Any] | None, *, past: int | None = None
 ) -> tuple[Steps, Ints]:
-    """With `count` more steps and only so many of the `past`; and each sequence's first new step."""
+    """With `count` more steps and only so many `past` ones; and each sequence's first new step."""
     template, slices, sequences = steps.template, steps.template.slices, len(steps.timeline.lengths)
     require_memory(
         50.0 * sequences * count * len(template.column_names),
@@ -58,8 +58,8 @@ def with_future(
     known = given_columns(template, given, count, "given")
     if odd := known.keys() - set(slices.inputs):
         raise ModelError(
-            f"given= is for a forecast's inputs, which {listing(odd)} is not. To say more about the "
-            "future, add its rows to the data and use filter."
+            f"given= is for a forecast's inputs, which {listing(odd)} is not. To say more about "
+            "the future, add its rows to the data and use filter."
         )
     if lacking := [name for name in slices.inputs if name not in known]:
         raise DataError(

@@ -9,13 +9,12 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from sepset.core.arrays import Floats, Ints
-from sepset.core.vectors import LANES
 from sepset.inference.temporal.chain import Chain
 from sepset.inference.temporal.engine import Answers, Engine, Goal, Request
 from sepset.inference.temporal.kalman import Kalman
 from sepset.inference.temporal.parts import Variables, engine_for, fits, split, too_wide
 from sepset.inference.temporal.steps import ALWAYS, Sights, Steps
-from sepset.inference.temporal.sweep import MOST_STORED, Bundle, Leg
+from sepset.inference.temporal.sweep import Bundle, Leg, lanes_for
 
 
 @dataclass(frozen=True)
@@ -89,16 +88,12 @@ class Exactly(Follower):
                 loaded, key = engine.loaded, key_of(component, kind)
                 mode = engine.modes(loaded)[-1]
                 opening = engine.opening(mode)
-                entering = front.arrays.get(key, np.empty((0, 0)))
-                if entering.shape[1] != len(opening) or not entering.size:
+                if key in front.arrays or len(opening) > 1:
+                    entering = front.arrays[key].reshape(len(at), len(opening))
+                else:
                     entering = np.tile(opening, (len(at), 1))
-                lanes = (
-                    LANES
-                    if engine.has_lanes and len(at) > 4 and engine.width * LANES < MOST_STORED
-                    else 1
-                )
                 leg = Leg(engine, at, np.ones_like(at))
-                bundle = Bundle(steps, [leg], np.zeros_like(at), lanes)
+                bundle = Bundle(steps, [leg], np.zeros_like(at), lanes_for(engine, len(at)))
                 swept = bundle.run({engine: loaded}, [mode], answers, entering)
                 arrays[key], log_z = swept.leaving, log_z + swept.log_z
         return Advance(Front(front.steps + 1, arrays, sights[: slices.order]), log_z)

@@ -113,7 +113,7 @@ class _Stage(Stage):
         self._codes = rows.codes
 
     def _patterns(self, span: slice) -> tuple[Ints, list[Ints]]:
-        """Each row's joint state of the discrete parents, and in those each node's configuration."""
+        """Each row's joint state of the discrete parents, and the nodes' configurations."""
         codes, cards = self._codes[:, span], self._layout.graph.cards
         pattern, examples = np.zeros(codes.shape[1], np.int64), np.zeros(1, np.int64)
         for column, card in zip(codes, cards, strict=False):
@@ -156,8 +156,8 @@ class _Stage(Stage):
             len(kalman.leaving),
         )
         tape = k.Tape(
-            self._cells[span], pattern, self.count[groups].reshape(-1), np.empty((rows, kalman.rows)),
-            np.empty(rows, np.int64), np.empty(rows, np.int64),
+            self._cells[span], pattern, self.count[groups].reshape(-1),
+            np.empty((rows, kalman.rows)), np.empty(rows, np.int64), np.empty(rows, np.int64),
             np.empty((rows, len(kalman.entering) ** 2)),
             _columns(kalman, rows, kalman.observations), np.empty((rows, kalman.observations, 2)),
             _columns(kalman, rows, kalman.sources), np.empty(rows, np.int64),

@@ -90,8 +90,8 @@ def engine_for(
 def too_wide(chain: Chain) -> TooLarge:
     names = listing(chain.window.layout.names[each] for each in chain.order[0].before)
     return TooLarge(
-        f"One exact step needs {float(min(chain.term_count, 1e300)):.3g} terms, for the joint states "
-        f"of {names or 'its variables'}, which is more than fits in memory. {ADVICE}"
+        f"One exact step needs {float(min(chain.term_count, 1e300)):.3g} terms, for the joint "
+        f"states of {names or 'its variables'}, which is more than fits in memory. {ADVICE}"
     )
 
 

@@ -15,7 +15,7 @@ from sepset.data.frames import Labels, polars_frame, under_free_names
 from sepset.data.tables import Data
 from sepset.data.timeline import Timing
 from sepset.inference.assignments import Over
-from sepset.inference.row_choices import k_best_of_rows
+from sepset.inference.row_choices import k_best_of_rows, with_observed
 from sepset.inference.temporal import answers
 from sepset.inference.temporal.engine import Answers, Goal, Request
 from sepset.inference.temporal.steps import ALWAYS, Steps, read_steps
@@ -77,17 +77,11 @@ def _k_best(steps: Steps, names: list[str], k: int) -> Any:
             window_of(template, variables, 0, length),
             timeline.starts[:-1][timeline.lengths == length],
         )
-        layout, rows = window.layout, steps.rows_at(window, first)
-        chosen = [
-            n
-            for n in layout.names
-            if window.places[n][0] in names or not rows.blanks[layout.numbers[n]]
-        ]
-        numbers = (
-            None
-            if layout.only_tables and len(chosen) == len(layout.names)
-            else list(map(layout.number, chosen))
+        rows, wanted = (
+            steps.rows_at(window, first),
+            {n for n, (v, _) in window.places.items() if v in names},
         )
+        chosen, numbers = with_observed(window, rows, wanted)
         states, extra = k_best_of_rows(window, rows, chosen, numbers, k)
         places, by_name = (
             first[extra["row"], None] + np.arange(length),

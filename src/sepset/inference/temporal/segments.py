@@ -15,7 +15,7 @@ from sepset.core.arrays import Array, Flags, Floats, Ints, starts_of
 from sepset.core.errors import NoExactMethod, TooLarge
 from sepset.core.machine import require_memory
 from sepset.data.coding import CodedRows
-from sepset.inference.row_choices import best_of_rows
+from sepset.inference.row_choices import best_of_rows, with_observed
 from sepset.inference.row_engines import evidence_of, log_weights, posteriors_of
 from sepset.inference.sampling.forward import draw_columns
 from sepset.inference.temporal.engine import ADVICE, Answers, Goal, Request
@@ -73,7 +73,7 @@ class Segments:
         )
 
     def windows(self, *, prefixes: bool = False) -> Iterator[tuple[Window, Ints]]:
-        """With their first steps. The `prefixes` of the segments have one that ends at each step."""
+        """With their first steps. Of the segments' `prefixes`, one ends at each step."""
         first, phases, lengths = self._cuts
         longest = int(lengths.max())
         require_memory(
@@ -135,23 +135,17 @@ class Segments:
 def _solve(
     window: Window, rows: CodedRows, request: Request, names: list[str], seed: int
 ) -> tuple[Floats, Mapping[str, Array]]:
-    logs, layout = log_weights(window, rows), window.layout
+    logs = log_weights(window, rows)
     if logs.min() == -np.inf or not names:
         return logs, {}
     if request.goal is Goal.DRAW:
         return logs, _draws(window, rows, names, seed)
     if request.goal is not Goal.BEST:
         return logs, posteriors_of(window, rows, names)
-    # What is observed may as well be chosen, and with all chosen no sum stands in the way.
-    chosen = [n for n in layout.names if n in names or not rows.blanks[layout.numbers[n]]]
-    numbers = (
-        None
-        if layout.only_tables and len(chosen) == len(layout.names)
-        else list(map(layout.number, chosen))
-    )
+    chosen, numbers = with_observed(window, rows, wanted := set(names))
     states, extra = best_of_rows(window, rows, chosen, numbers)
     return extra["log_score"], {
-        n: each for n, each in zip(chosen, states, strict=True) if n in names
+        n: each for n, each in zip(chosen, states, strict=True) if n in wanted
     }
 
 
@@ -160,25 +154,12 @@ def _draws(window: Window, rows: CodedRows, names: list[str], seed: int) -> dict
     numbers = [np.nan_to_num(each, nan=np.inf) for each in rows.numbers if each is not None]
     keys = np.column_stack([np.zeros(len(rows)), *rows.codes, *numbers])
     _, examples, which = np.unique(keys, True, True, axis=0)
-    groups = np.split(
-        np.argsort(which.reshape(-1), kind="stable"), np.bincount(which.reshape(-1)).cumsum()
-    )
+    which = which.reshape(-1)
+    groups = np.split(np.argsort(which, kind="stable"), np.bincount(which).cumsum())
     found = {name: np.empty(len(rows)) for name in names}
     random = np.random.default_rng([seed, window.length, window.first])
     for example, members in zip(examples.tolist(), groups, strict=False):
-        given = evidence_of(window, rows, example)
-        known = {
-            name: rows.row(example)[window.layout.numbers[name]]
-            if name in window.layout.numbers
-            else given[name]
-            for name in names
-            if name in given
-        }
-        drawn = (
-            known
-            if len(known) == len(names)
-            else draw_columns(window, len(members), given, None, random)
-        )
+        drawn = draw_columns(window, len(members), evidence_of(window, rows, example), None, random)
         for name in names:
             found[name][members] = drawn[name]
     return found

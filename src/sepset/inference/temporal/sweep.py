@@ -9,21 +9,35 @@ import numpy as np
 
 from sepset.core.arrays import Floats, Ints
 from sepset.core.machine import spans
+from sepset.core.vectors import LANES
 from sepset.inference.temporal.engine import Answers, Doubt, Engine, Goal, Stage, Tally
 from sepset.inference.temporal.steps import Steps
 
 MOST_STORED = 1 << 24
 """The floats that one task keeps between its passes. Past this, it goes forwards twice."""
 CACHED = 1 << 18
+MOST_ROWS = 1 << 18
+_FEWEST_LANES = 5
+"""That are in use, where a vector beats as many floats."""
 
 
 class Leg(NamedTuple):
-    """For each piece, so many `steps` from `first`. One that is not `kept` only informs the others."""
+    """For each piece, so many `steps` from `first`. If not `kept`, it only informs the others."""
 
     engine: Engine
     first: Ints
     steps: Ints
     kept: bool = True
+
+
+def early_legs(engines: Sequence[Engine], first: Ints) -> list[Leg]:
+    """One step for each of the engines."""
+    return [Leg(engine, first + step, np.ones_like(first)) for step, engine in enumerate(engines)]
+
+
+def lanes_for(engine: Engine, pieces: float) -> int:
+    has_room = 8 * LANES * engine.width <= MOST_STORED
+    return LANES if engine.has_lanes and has_room and pieces >= _FEWEST_LANES else 1
 
 
 class Swept(NamedTuple):

@@ -86,7 +86,8 @@ class SequenceObservations(Observations):
             notes = [
                 *notes,
                 f"{counted(timeline.gaps, 'step')} of {timeline.size:,} have no row, with steps of "
-                f"{(timeline.source[0] if timeline.source else timeline).timing.step}. If a step is longer than that, give step= (--step).",
+                f"{(timeline.source[0] if timeline.source else timeline).timing.step}. If a step "
+                "is longer than that, give step= (--step).",
             ]
         return cls(steps.template, flat_rows(steps), [], notes, steps, table)
 
