@@ -48,6 +48,7 @@ from sepset.models.cpds.custom import Custom
 from sepset.models.cpds.deterministic import Deterministic, Multiplexer
 from sepset.models.cpds.gaussian import Gaussian, MultivariateGaussian
 from sepset.models.cpds.mixture import Mixture
+from sepset.models.cpds.noise import Noise
 from sepset.models.cpds.noisy import NoisyAnd, NoisyMax, NoisyOr
 from sepset.models.cpds.poisson import Poisson
 from sepset.models.cpds.protocol import CPD
@@ -97,6 +98,7 @@ __all__ = [
     "Multiplexer",
     "MultivariateGaussian",
     "NoExactMethod",
+    "Noise",
     "NoisyAnd",
     "NoisyMax",
     "NoisyOr",

@@ -53,6 +53,7 @@ def test_fit_and_then_the_other_commands(sepset):
     ].to_list()
     assert "ess" in sepset("filter m.toml rolls.csv -t x --method particles:50")
     assert "in 10 sequences" in sepset("update m.toml rolls.csv")
+    assert "wear[t-1]" in sepset("fit --help")
     assert "x[t-1]" in sepset("inspect m.toml --tables")
     assert list(json.loads(sepset("inspect m.toml --json"))["variables"]) == ["x", "y"]
     assert len(sepset("sample m.toml -n 4 --sequences 3").splitlines()) == 13

@@ -18,6 +18,7 @@ GRAPHS = {
     "static": ("s, x[t-1] -> x -> y; s -> y", {"static": "s"}),
     "apart": ("a[t-1] -> a -> y; b[t-1] -> b -> z", {}),
     "deep": ("x[t-1] -> x -> h -> y, z; h[t-1] -> z", {}),
+    "two levels": ("x[t-1] -> x -> y; x -> a; a[t-1] -> a", {}),
     "no past": ("x -> y", {}),
 }
 

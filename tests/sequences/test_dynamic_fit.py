@@ -132,3 +132,24 @@ def test_an_autoregression_is_least_squares():
 def test_a_row_that_the_model_rules_out_is_named():
     with pytest.raises(ss.ImpossibleEvidence, match="row 3"):
         ss.fit(ss.hmm(2, moves="left-to-right"), {"x": [0, 1, 0], "y": ["a", "b", "a"]})
+
+
+@pytest.mark.parametrize("prior", [0, "auto"])
+def test_noise_keeps_its_line(prior, tmp_path):
+    known = {
+        "transition": [[1, 1], [0, 1]],
+        "emission": [1, 0],
+        "start_mean": [0, 0],
+        "start_covariance": 1,
+    }
+    truth = ss.linear_system(2, transition_noise=[0, 0.1], emission_noise=4, **known)
+    fitted = ss.fit(ss.linear_system(2, **known), ss.sample(truth, 3000, seed=0).select("y"), prior)
+    assert fitted.cpd("x0").slopes == {"x0[t-1]": 1, "x1[t-1]": 1}
+    assert [fitted.cpd(name).variance for name in ("x1", "y")] == pytest.approx([0.1, 4], rel=0.2)
+    ss.write(fitted, tmp_path / "m.toml")
+    assert ss.read(tmp_path / "m.toml") == fitted
+    assert fitted.unroll(2).cpd("y[1]").slopes == {"x0[0]": 1, "x1[0]": 0}
+    line = ss.BayesianNetwork(
+        "a -> b", cpds={"a": ss.Gaussian(), "b": ss.Noise(1, slopes={"a": 2})}
+    )
+    assert ss.fit(line, {"a": [0.5, 1.5], "b": [3, 1]}, 0).cpd("b").variance == pytest.approx(5)

@@ -4,11 +4,12 @@ import json
 import pickle
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 
 import sepset as ss
-from tests.sequences.models import as_numbers, casino, example
+from tests.sequences.models import as_numbers, casino, example, rows_of
 
 
 def test_steps_can_be_written_in_several_ways():
@@ -162,3 +163,78 @@ def test_a_tracker_survives_a_bad_step_and_refuses_a_bad_file(tmp_path):
         file.write_text(json.dumps(saved | change))
         with pytest.raises(ss.FormatError):
             ss.Tracker.load(file).update({"y": 0})
+
+
+def test_a_saved_tracker_does_not_depend_on_the_order_of_its_keys(tmp_path):
+    model = ss.DynamicNetwork("q[t-1], b[t-1] -> q, b; q -> a", {"q": 2, "b": 3, "a": 2})
+    random = np.random.default_rng(0)
+    for name in model.cpd_names:
+        model = model.with_cpd(name, rows_of(random, model.template.family(name).shape, 0))
+    tracker, file = ss.Tracker(model), tmp_path / "t.json"
+    tracker.update({"a": 1})
+    tracker.save(file)
+    file.write_text(json.dumps(json.loads(file.read_text()), sort_keys=True))
+    assert ss.Tracker.load(file).update()["b"][0] == pytest.approx(tracker.update()["b"][0])
+
+
+def test_a_pandas_table_is_matched_by_its_labels():
+    table = pd.DataFrame([[0.1, 0.9], [0.3, 0.7]], index=["b", "a"], columns=["b", "a"])
+    model = ss.hmm(["a", "b"], {"y": table}, transitions=table, start=table.loc["b"])
+    assert [model.cpd(name).row("a")["a"] for name in "xy"] == [0.7, 0.7]
+    assert model.initial("x").row()["a"] == 0.9
+
+
+def test_a_lone_column_is_its_own_evidence():
+    chain = ss.markov_chain(None, {"a": [0.99, 0.01], "b": [0.01, 0.99]})
+    assert ss.smooth(chain, {"x": ["b", None, "b"]}, "x")["x=b"].min() > 0.999
+
+
+@pytest.mark.parametrize(("count", "outward"), [(100, 0.7), (40, 0.9), (1000, 0.9)])
+def test_the_stationary_distribution_of_a_chain_that_hardly_mixes(count, outward):
+    moves = np.zeros((count, count))
+    for state in range(count):
+        down = outward if state < count / 2 else 1 - outward
+        moves[state, max(state - 1, 0)] += down
+        moves[state, min(state + 1, count - 1)] += 1 - down
+    ends = ss.stationary(ss.markov_chain(count, moves)).probabilities[[0, -1]]
+    assert ends == pytest.approx([(2 - 1 / outward) / 2] * 2)
+
+
+def test_the_outputs_of_a_gap_do_not_sway_the_path():
+    emission, moves = [[0.4, 0.2, 0.2, 0.2], [0.05, 0.95, 0, 0]], np.eye(2) * 0.98 + 0.01
+    model = ss.hmm(2, {"y": emission}, start=[0.5, 0.5], transitions=moves)
+    for k in (None, 1):
+        path = ss.decode(model, {"t": [0, 20, 40], "y": [0, 0, 0]}, k=k, time="t")
+        assert path["x"].to_list() == path["y"].to_list() == [0, 0, 0]
+
+
+def test_an_observed_logistic_variable_keeps_its_value():
+    cpds = {"u": [0.5, 0.5], "b": ss.Logistic({"u": 1}, -0.3)}
+    data = {"u": [0, 0, 0], "b": [None, 1, 1]}
+    model = ss.DynamicNetwork("u -> b", {"u": 2, "b": 2}, cpds, static="u")
+    assert ss.decode(model, data)["b"].to_list() == [0, 1, 1]
+    assert ss.smooth(model, data, "b", use_target=True)["b=1"].to_list()[1:] == [1, 1]
+    assert ss.log_likelihood(model, data, method=ss.Factored()) == pytest.approx(
+        ss.log_likelihood(model, data)
+    )
+    static = ss.BayesianNetwork("u -> b", {"u": 2, "b": 2}, cpds)
+    assert ss.decode(static, {"u": [0, 0], "b": [1, 1]})["b"].to_list() == [1, 1]
+
+
+def test_a_static_number_that_only_static_ones_depend_on():
+    cpds = {
+        "a": ss.Gaussian(0, 1),
+        "b": ss.Gaussian(0, 1, {"a": 1}),
+        "x": ss.Gaussian(0, 1, {"b": 1}),
+    }
+    model = ss.DynamicNetwork("a -> b -> x", cpds=cpds, static=["a", "b"])
+    assert ss.smooth(model, {"b": [1.0, 1], "x": [1.0, 2]}, "a").row(1) == pytest.approx(
+        (0.5, 0.5**0.5)
+    )
+
+
+def test_the_state_of_a_switching_autoregression_far_ahead():
+    model, table = example("switching ar", 0, lengths=[5])
+    assert ss.forecast(model, table, "x", 200).row(-1)[2:] == pytest.approx(
+        ss.stationary(model).probabilities
+    )

@@ -137,3 +137,13 @@ def test_tagging_conll():
     test = words("conll2000_test.txt.gz")
     found = ss.decode(tagger, test.drop("tag"), "tag", sequence="id", unknown="blank")
     assert (found["tag"] == test["tag"]).mean() > 0.94
+
+
+def test_the_niles_variances_are_learned_around_known_matrices():
+    model = ss.linear_system(
+        "level", "value", transition=1, emission=1, start_mean=0, start_covariance=1e10
+    )
+    fitted = ss.fit(model, shared("nile.csv"), prior=0, fixed="level[0]")
+    assert [fitted.cpd(name).variance for name in ("level", "value")] == pytest.approx(
+        [1469.1, 15099], rel=2e-3
+    )

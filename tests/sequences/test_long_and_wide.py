@@ -206,3 +206,44 @@ def test_an_impossible_step_is_named(verb):
         verb(model, data, "x", sequence="id")
     logs = ss.log_likelihood(model, data, sequence="id")
     assert (logs == -np.inf).tolist() == [False] * 4 + [True]
+
+
+def test_exact_equations_do_not_take_rounding_for_news():
+    silent = {"transition_noise": 0, "emission_noise": 0, "start_mean": [0, 0]}
+    model = ss.linear_system(
+        2,
+        transition=np.eye(2),
+        emission=[0.3, 0.7],
+        start_covariance=[[2, 0.3], [0.3, 1]],
+        **silent,
+    )
+    assert ss.filter(model, {"y": [1.0] * 3}, "x0")["x0 sd"].to_list() == pytest.approx(
+        [1.0841] * 3, abs=1e-3
+    )
+    assert ss.log_likelihood(model, {"y": [1.0, 1, 2]}).tolist()[1:] == [0, -np.inf]
+    line = ss.linear_system(
+        2, transition=[[1, 1], [0, 1]], emission=[1, 0], start_covariance=1, **silent
+    )
+    assert not ss.log_likelihood(line, {"y": [0.3, 0.2, 0.1, 0, -0.1]})[2:].any()
+    for seed in range(10):
+        turn = np.linalg.qr(np.random.default_rng(seed).normal(size=(3, 3)))[0]
+        model = ss.linear_system(
+            3,
+            transition=turn,
+            emission=[1, 2, 3],
+            start_covariance=1,
+            **silent | {"start_mean": [0] * 3},
+        )
+        assert not ss.log_likelihood(model, ss.sample(model, 200, seed=0).select("y"))[3:].any()
+
+
+def test_a_start_can_be_as_vague_as_floats_allow_and_an_explosion_is_refused():
+    unit = {"transition_noise": 1, "emission": 1, "emission_noise": 1, "start_mean": 0}
+    vague = ss.linear_system(1, transition=1, start_covariance=1e100, **unit)
+    found = ss.filter(vague, {"y": [1.0, 3]}, "x0").to_numpy()
+    np.testing.assert_allclose(found, [[1, 1], [7 / 3, (2 / 3) ** 0.5]])
+    growing = ss.linear_system(1, transition=2, start_covariance=1, **unit)
+    with pytest.raises(ss.TooLarge, match="slope above 1"):
+        ss.filter(growing, {"y": [1.0, 1], "t": [0, 600]}, "x0", time="t")
+    with pytest.raises(ss.TooLarge, match="slope above 1"):
+        ss.forecast(growing, {"y": [1.0]}, "x0", 1100)

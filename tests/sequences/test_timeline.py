@@ -28,6 +28,10 @@ TIMES = {
     "dates": ([date(2024, 2, 27) + timedelta(p) for p in PLACES], None),
     "text": ([f"2024-02-2{p}" for p in PLACES], None),
     "slashes": ([f"2024/3/{p + 5}" for p in PLACES], None),
+    "fractions": ([f"2024/1/2 9:00:0{p / 4}" for p in PLACES], None),
+    "clock": ([f"{9 + p}:15" for p in PLACES], None),
+    "compact days": ([int(each) for each in ranged("D").strftime("%Y%m%d")], None),
+    "compact months": ([int(each) for each in ranged("MS", "2023-11-01").strftime("%Y%m")], None),
     "weeks": (ranged("W"), None),
     "month starts": (ranged("MS"), None),
     "month ends": (ranged("ME"), None),
@@ -121,3 +125,13 @@ def test_a_long_column_of_integers_shows_only_the_states_that_occur(frame):
     cells = np.random.default_rng(0).choice([-7, 2, 300], 30_000)
     fitted = ss.fit(ss.BayesianNetwork("a"), frame({"a": cells}), prior=0)
     assert dict(fitted.cpd("a").row()) == {each: (cells == each).mean() for each in (-7, 2, 300)}
+
+
+def test_lines_of_only_separators_have_no_time(tmp_path):
+    (file := tmp_path / "t.csv").write_text("t,y\n0,0\n,\n3,2\n,\n")
+    assert ss.log_likelihood(casino(), file, time="t").sum() == pytest.approx(-2.0356890453)
+
+
+def test_an_empty_line_in_a_lone_column_is_a_blank(tmp_path):
+    (file := tmp_path / "t.csv").write_text("y\n0\n\n\n2\n")
+    assert ss.log_likelihood(casino(), file).sum() == pytest.approx(-2.0356890453)

@@ -124,7 +124,11 @@ def convert(
     ] = None,
     unroll: Annotated[
         int | None,
-        Option(metavar="STEPS", help="Write so many steps of a dynamic network as a Bayesian one."),
+        Option(
+            min=1,
+            metavar="STEPS",
+            help="Write so many steps of a dynamic network as a Bayesian one.",
+        ),
     ] = None,
     as_json: Json = False,
 ) -> None:

@@ -45,7 +45,7 @@ def fit(
         Argument(
             metavar="MODEL",
             help='A model file, or arcs such as "genre -> r1, r2"; * is every other column, and '
-            "x[t-1] is x a step earlier.",
+            r"x\[t-1] is x a step earlier.",
         ),
     ],
     data: DataFile,
@@ -192,11 +192,11 @@ def fit(
         int, Option(metavar="N", help="For the random starts.", rich_help_panel=_SEARCH)
     ] = 0,
 ) -> None:
-    """Learn a model's CPDs from data, with blanks and hidden variables too.
+    r"""Learn a model's CPDs from data, with blanks and hidden variables too.
 
     Example: sepset fit "genre -> r1, r2" ratings.csv --hidden genre=2 --tie r1,r2 -o movies.toml
 
-    An HMM: sepset fit "wear[t-1] -> wear -> noise" readings.csv --hidden wear=3 --sequence machine
+    An HMM: sepset fit "wear\[t-1] -> wear -> noise" readings.csv --hidden wear=3 --sequence machine
     """
     _check_output(output, data)
     unseen, skipped = fit_options.declarations(hidden, "--hidden"), list[str]()

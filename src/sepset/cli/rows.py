@@ -128,4 +128,11 @@ def sample(
         table = samples.sample(
             network, n if count is None else count, seed=seed, sequences=sequences, **asked
         )
+    if sequences and network.is_fitted:  # Later commands look for the column that the fit had.
+        keys = network.template.training.timing.sequence
+        table = (
+            table.rename({table.columns[0]: keys[0]})
+            if len(keys) == 1 and keys[0] not in table
+            else table
+        )
     console.deliver_table(table, output, as_json)

@@ -65,7 +65,7 @@ def filter(
             job.model,
             job.frame,
             names,
-            use_target=use_target,
+            use_target=use_target or None,
             method=how,
             unknown=unknown,
             **job.timing,
@@ -96,7 +96,12 @@ def smooth(
         job = Opened.of(model, data, output, (missing, encoding), (sequence, time, step))
         names, kept = job.variables(target), job.kept(keep)
         table = verbs.smooth(
-            job.model, job.frame, names, use_target=use_target, unknown=unknown, **job.timing
+            job.model,
+            job.frame,
+            names,
+            use_target=use_target or None,
+            unknown=unknown,
+            **job.timing,
         )
     job.deliver(kept, table, names, output, as_json)
 
@@ -106,7 +111,10 @@ def forecast(
     data: DataFile,
     target: Target,
     ahead: Annotated[
-        int, Option("--ahead", "--steps", "-n", metavar="N", help="How many steps to look ahead.")
+        int,
+        Option(
+            "--ahead", "--steps", "-n", min=1, metavar="N", help="How many steps to look ahead."
+        ),
     ] = 1,
     given: Annotated[
         list[str] | None,

@@ -13,7 +13,7 @@ from sepset.cli import arguments, console
 from sepset.core.errors import listing
 from sepset.data import tables
 from sepset.data.frames import Frame
-from sepset.data.timeline import NO_TIMING
+from sepset.data.timeline import NO_TIMING, Timing
 from sepset.models.base import Model
 from sepset.models.dynamic import DynamicNetwork
 
@@ -81,7 +81,8 @@ class Opened:
         found = formats.read(model)
         expected = [*found.column_names, *arguments.names([*(order[0] or ()), order[1] or ""])]
         frame = tables.open_table(data, missing=reading[0], encoding=reading[1], variables=expected)
-        return cls(found, frame, timing(found, frame, *order))
+        keys = timing(found, frame, *order)
+        return cls(found, Timing.of(**keys).frame_of(frame, ()), keys)
 
     def variables(self, texts: list[str] | None) -> list[str]:
         return arguments.variables(named(self.model), texts)

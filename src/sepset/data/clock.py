@@ -29,10 +29,13 @@ _LENGTHS = {
 _MONTHS = {"year": 12, "quarter": 3, "month": 1}
 _WORKDAY = "business day"
 _OFFSET = re.compile(r"(:[0-9.]+) ?(Z|[-+][0-9:]+)$")
-_ISO = re.compile(r"[0-9]{4}-[0-9]{2}(-[0-9]{2}([T ].*)?)?")
+_YEAR_FIRST = re.compile(
+    r"([0-9]{4})[-/.]([0-9]{1,2})(?:[-/.]([0-9]{1,2})(?:[T ]+([0-9]{1,2})(:.*)?)?)?"
+)
+_SHORT_FOR = {"d": "day", "h": "hour", "min": "minute", "sec": "second"}
 
 
-def read_times(frame: Frame, header: str) -> Array:
+def read_times(frame: Frame, header: str, step: Step) -> Array:
     """Integers, floats, or dates in microseconds."""
     times = frame.array(header)
     if times is None:
@@ -44,44 +47,82 @@ def read_times(frame: Frame, header: str) -> Array:
         raise DataError(f"The time in {row_name(int(known.argmin()))} of {header!r} is blank.")
     if times.dtype.kind == "f" and np.abs(times).max() < 2**62 and not (times % 1).any():
         times = times.astype(np.int64)
-    return times.astype(np.int64, copy=False) if times.dtype.kind in "iu" else times
+    if times.dtype.kind not in "iu":
+        return times
+    times = times.astype(np.int64, copy=False)
+    return times if step is not None and _as_number(step) is not None else _if_dates(times, step)
+
+
+def _as_number(step: Step) -> Any:
+    return (
+        number_in(step)
+        if isinstance(step, str)
+        else step
+        if isinstance(step, int | float | np.number) and not isinstance(step, np.timedelta64)
+        else None
+    )
+
+
+def _if_dates(numbers: Ints, step: Step) -> Array:
+    """Such as 20240131 or 202401, if they all are, and counting would leave false gaps."""
+    low = int(numbers[0])
+    has_days = 1800_01_01 <= low <= 2200_12_31
+    if not (has_days or 1800_01 <= low <= 2200_12):
+        return numbers
+    months, days = np.divmod(numbers, 100) if has_days else (numbers, np.ones_like(numbers))
+    years, month = np.divmod(months, 100)
+    if not ((years >= 1800) & (years <= 2200) & (month >= 1) & (month <= 12)).all():
+        return numbers
+    first = ((years - 1970) * 12 + month - 1).view("M8[M]")
+    dates = first + (days - 1).view("m8[D]")
+    valid, spans = (dates.astype("M8[M]") == first).all(), np.ptp(numbers // 100) > 0
+    return dates.astype("M8[us]") if valid and (spans or step is not None) else numbers
 
 
 def _from_cells(frame: Frame, header: str) -> Array:
     [column] = frame.columns([header], {header: NUMBERS})
     values = [None if cells.is_blank(value, frame) else value for value in column.values]
-    numbers = list(map(cells.measurement_in, values))
-    if numbers.count(None) == values.count(None):
-        return column.per_cell([np.nan if each is None else each for each in numbers], np.nan)
-    texts = ["NaT" if value is None else _with_dashes(str(value).strip()) for value in values]
-    with warnings.catch_warnings(action="ignore"):  # That a time with an offset becomes UTC.
-        try:
-            dates = np.array([*texts, "NaT"], "M8[us]")
-        except ValueError:
-            dates = None
-        odd = [] if dates is not None and all(map(_ISO.fullmatch, texts)) else range(len(texts))
-        row = column.first_row(code for code in odd if not _is_date(texts[code]))
-    if dates is None or row is not None:
-        raise DataError(
-            f"The time {values[column.codes[row or 0]]!r} in {row_name(row or 0)} of {header!r} is "
-            "not a number, or a date with the year first, such as 2024-03-09 or 2024-03-09 14:30."
+    if all(value is None or cells.measurement_in(value) is not None for value in values):
+        return column.per_cell(
+            [np.nan if v is None else cells.measurement_in(v) for v in values], np.nan
         )
-    times = dates.take(column.codes, mode="clip")
+    texts = ["NaT" if value is None else _in_iso_form(str(value).strip()) for value in values]
+    try:
+        times = _parsed(texts)
+    except ValueError:
+        odd = [code for code, text in enumerate(texts) if not _is_date(text)]
+        if (row := column.first_row(odd)) is not None:
+            raise DataError(
+                f"The time {values[column.codes[row]]!r} in {row_name(row)} of {header!r} is not a "
+                "number, or a date with the year first, such as 2024-03-09 or 2024-03-09 14:30."
+            ) from None
+        times = _parsed(texts := [text if _is_date(text) else "NaT" for text in texts])
+    times = times.take(column.codes, mode="clip")
     if not _OFFSET.search(texts[0]):
         return times
-    local = [_OFFSET.sub(r"\1", text) for text in texts]
-    return on_one_clock(np.array([*local, "NaT"], "M8[us]").take(column.codes, mode="clip"), times)
+    local = _parsed([_OFFSET.sub(r"\1", text) for text in texts])
+    return on_one_clock(local.take(column.codes, mode="clip"), times)
 
 
-def _with_dashes(text: str) -> str:
-    return re.sub(r"\b([0-9])\b", r"0\1", text.replace("/", "-")) if "/" in text else text
+def _in_iso_form(text: str) -> str:
+    text = f"1970-01-01 {text}" if text[1:3].startswith(":") or text[2:3] == ":" else text
+    if not (match := _YEAR_FIRST.fullmatch(text.removesuffix(" UTC"))):
+        return "?"
+    year, month, day, hour, rest = match.groups("")
+    return f"{year}-{month:0>2}-{day or 1:0>2}T{hour:0>2}{rest.replace(' ', '')}"
+
+
+def _parsed(texts: list[str]) -> Array:
+    with warnings.catch_warnings(action="ignore"):  # That a time with an offset becomes UTC.
+        return np.array([*texts, "NaT"], "M8[us]")
 
 
 def _is_date(text: str) -> bool:
     try:
-        return bool(np.isnat(np.datetime64(text, "us")) or _ISO.fullmatch(text))
+        _parsed([text])
     except ValueError:
         return False
+    return True
 
 
 def on_one_clock(local: Array, universal: Array) -> Array:
@@ -101,8 +142,10 @@ def steps_apart(
 
     `earlier` turns a number for each time into those differences, and `name` describes one.
     """
-    if isinstance(step, str) and (number := number_in(step)) is not None:
-        step = number
+    if isinstance(step, np.timedelta64):
+        step = step.astype("m8[us]").item()
+    elif isinstance(step, str) and _as_number(step) is not None:
+        step = _as_number(step)
     if step is not None and not suits(step, times):
         wanted = 'a text such as "day" or "15 minutes"' if times.dtype.kind in "mM" else "a number"
         raise ModelError(f"For these times, step= is {wanted}, not {step!r}.")
@@ -150,7 +193,7 @@ def _in_ticks(times: Array, step: Any, earlier: Callable[[Array], Array]) -> tup
         step = _spelt(step // timedelta(microseconds=1))
     match = re.fullmatch(r"([1-9][0-9]{0,11})? *(.*?)s?", step.strip().lower(), re.DOTALL)
     assert match
-    count, unit = int(match[1] or 1), match[2]
+    count, unit = int(match[1] or 1), _SHORT_FOR.get(match[2], match[2])
     if unit in _LENGTHS and count * _LENGTHS[unit] < 2**62:
         return ticks, count * _LENGTHS[unit], step
     if unit in _MONTHS:

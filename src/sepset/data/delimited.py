@@ -62,6 +62,16 @@ class TextFrame(PolarsFrame):
         part.native, part.height = super().part(name, rows).native, len(rows)
         return part
 
+    def without_empty_rows(self) -> Frame:
+        empty = pl.all_horizontal(pl.all().fill_null("").str.strip_chars() == "")
+        first = self.native.to_series().fill_null("").str.strip_chars()
+        if not (first == "").any():
+            return self
+        rest = self.without(())
+        rest.native = self.native.filter(~empty)
+        rest.height = rest.native.height
+        return rest
+
     def _interpret(self, name: str, texts: list[str], states: States | None) -> list[Any]:
         """Trim each distinct text, and turn those that mean a blank into None."""
         values = [

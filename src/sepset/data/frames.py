@@ -170,6 +170,10 @@ class Frame(ABC):
     def filled(self, fills: Mapping[str, Fill]) -> Any:
         """A copy of the table with some cells set. All others keep their values."""
 
+    def without_empty_rows(self) -> Frame:
+        """If it is a file, without lines of only separators. They can have no time."""
+        return self
+
     def without(self, names: Collection[str]) -> Frame:
         """A view in which these columns cannot be found."""
         view = copy(self)

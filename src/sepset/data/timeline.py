@@ -16,6 +16,7 @@ from sepset.core.states import NUMBERS, describe
 from sepset.data import cells, clock
 from sepset.data.clock import Step
 from sepset.data.frames import Frame, row_name
+from sepset.data.tables import Data, as_frame
 
 SequenceColumns = str | Sequence[str] | None
 _MOST_GAPS, _MOST_GAPS_A_ROW = 10_000_000, 20
@@ -36,6 +37,10 @@ class Timing(NamedTuple):
         return cls(
             () if sequence is None else names_in(sequence, "The columns of sequence="), time, step
         )
+
+    def frame_of(self, data: Data, variables: Sequence[str]) -> Frame:
+        frame = as_frame(data, (*variables, *self.columns))
+        return frame.without_empty_rows() if self.columns else frame
 
     def require_none(self) -> None:
         if self != NO_TIMING:
@@ -142,8 +147,7 @@ def read_timeline(frame: Frame, timing: Timing, usual_step: Step = None) -> Time
         apart[starts[1:-1] - 1] = 0
         return apart
 
-    times = clock.read_times(frame, header)
-    step = timing.step
+    step, times = timing.step, clock.read_times(frame, header, timing.step)
     if step is None and usual_step is not None and clock.suits(usual_step, times):
         step = usual_step
     ordered = times if order is None else times[order]
@@ -168,7 +172,7 @@ def read_timeline(frame: Frame, timing: Timing, usual_step: Step = None) -> Time
 
     apart, step = clock.steps_apart(ordered, differences, step, pair)
     apart[starts[1:-1] - 1] = 1
-    timing = timing._replace(step=step)
+    timing = timing._replace(step=step if count > len(starts) - 1 else timing.step)
     if apart.min(initial=1) < 1:
         advice = (
             "Keep one of the rows"
@@ -176,7 +180,9 @@ def read_timeline(frame: Frame, timing: Timing, usual_step: Step = None) -> Time
             else "If the rows are of several sequences, name the column that tells them apart "
             "with sequence= (--sequence)"
         )
-        raise DataError(f"{pair(int(apart.argmin()))} are the same step. {advice}.")
+        at = int(apart.argmin())
+        coarse = f" of {step} (step= sets its length)" * bool(ordered[at] != ordered[at + 1])
+        raise DataError(f"{pair(at)} are the same step{coarse}. {advice}.")
     if apart.max(initial=1) == 1:
         return Timeline(starts, _inverse(order), timing, frame)
     if (gaps := apart.sum(dtype=float) + 1 - count) > max(_MOST_GAPS, _MOST_GAPS_A_ROW * count):

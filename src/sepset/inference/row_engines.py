@@ -127,7 +127,13 @@ def results(model: Model, rows: CodedRows, job: Job, question: Question) -> Iter
         places = terms.rows.origin if terms.rows is not rows else None
         if places is not None and origin is not None:
             places = np.searchsorted(origin, places)
+        # An observed variable that only densities involve is in no factor, so no engine sees it.
+        shown = np.flatnonzero((job.place >= 0) & (terms.rows.blanks == 0)).tolist()
         for piece, *found in MixedBatch(terms, job).results(model.parameters, model.densities):
+            for variable in shown:
+                states = np.arange(layout.graph.cards[variable])[:, None]
+                codes = terms.rows.codes[terms.rows.column_of[variable], piece]
+                found[1][job.place[variable] :][: len(states)] = states == codes
             yield (piece if places is None else places[piece]), found[0], found[1]
 
 

@@ -18,9 +18,9 @@ from sepset.data.coding import (
     CodedRows,
     Unknown,
 )
-from sepset.data.frames import Fill, Frame, Labels, polars_frame, under_free_names
+from sepset.data.frames import Fill, Frame, Labels, under_free_names
 from sepset.data.measurements import binned
-from sepset.data.tables import Data, as_frame
+from sepset.data.tables import Data
 from sepset.data.timeline import SequenceColumns, Timing
 from sepset.inference.assignments import Over, chosen_numbers
 from sepset.inference.queries import log_normaliser
@@ -90,7 +90,7 @@ def impute(
     timing = Timing.of(sequence, time, step)
     if isinstance(model, DynamicNetwork):
         template = model.template
-        frame = as_frame(data, (*template.column_names, *timing.columns))
+        frame = timing.frame_of(data, template.column_names)
         steps, rows = (
             read_steps(template, frame, timing, unknown),
             read_rows(template, frame, unknown)[1],
@@ -212,7 +212,7 @@ def decode(
 ) -> Any:
     """`most_likely` for each row: a column for each variable, or each of `over`, and `log_score`.
 
-    With `k`, a polars frame of each row's k best, in which `row` and `rank` count from 0.
+    With `k`, a frame of each row's k best, in which `row` and `rank` count from 0.
 
     For a dynamic network it is each sequence's jointly best path, which sees the future, and
     `log_score` is the whole path's. A blank number gets its mean along that path.
@@ -232,4 +232,4 @@ def decode(
     labels = map(Labels, map(model.states, names), states)
     columns: dict[str, Any] = dict(zip(names, labels, strict=True))
     columns |= under_free_names(extra, columns)
-    return frame.build(columns) if k is None else polars_frame(columns)
+    return frame.build(columns, aligned=k is None)

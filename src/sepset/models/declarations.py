@@ -15,7 +15,7 @@ from sepset.core.text import grid
 from sepset.models.base import Model
 from sepset.models.constraints import Constraints, checked_ties, share_states, sharing_states
 from sepset.models.cpds.protocol import CPD
-from sepset.models.family import Family
+from sepset.models.family import Family, by_labels
 from sepset.models.table import Table
 from sepset.models.training import Training
 
@@ -55,7 +55,7 @@ class Declarations(Model):
             if isinstance(entries, CPD) and not isinstance(entries, Table):
                 self._kinds[name] = given.pop(name)
             else:
-                self._take_states_from(self._users(name)[0], entries)
+                self._take_states_from(self._users(name)[0], by_labels(entries))
         self._bind()
         self._tables = {
             name: Table.checked(self._table_family(name), given[name]) for name in given

@@ -117,6 +117,11 @@ class DynamicNetwork(Immutable):
         return {name: cpd for name, cpd in self._template.cpds.items() if not cpd.is_input}
 
     @property
+    def masked(self) -> tuple[str, ...]:
+        """The variables whose columns are never read, since the fit was told to hide them."""
+        return self._template.masked
+
+    @property
     def is_fitted(self) -> bool:
         return self._template.is_fitted
 

@@ -82,7 +82,10 @@ class Family(NamedTuple):
 
     def by_state(self, entries: Any, what: str, shape: tuple[int, ...] = ()) -> Floats:
         """Values by the discrete parents' states, from one for all, a mapping or an array."""
-        table = self.by_discrete_parents(States([0]))
+        table, entries = (
+            self.by_discrete_parents(States([0])),
+            entries if shape else by_labels(entries),
+        )
         if not isinstance(entries, Mapping):
             array = self.finite(entries, None, what)
             if array.shape not in (shape, (*table.shape[:-1], *shape)):
@@ -137,6 +140,7 @@ class Family(NamedTuple):
         """A user's table as an array, matched by label wherever it has labels."""
         if hasattr(entries, "by_label"):
             entries = entries.by_label(self.variables[:-1])
+        entries = by_labels(entries)
         rows, width = self.size // len(self.domains[-1]), len(self.domains[-1])
         if not isinstance(entries, Mapping):
             array = self._numbers(entries, self.title)
@@ -201,3 +205,18 @@ def state_columns(variable: str, states: States, values: Floats) -> dict[str, Fl
 
 def capital(text: str) -> str:
     return text[0].upper() + text[1:]
+
+
+def by_labels(entries: Any) -> Any:
+    """A pandas frame or series as mappings, on the axes where it has labels of its own."""
+    if not type(entries).__module__.startswith("pandas") or not hasattr(entries, "axes"):
+        return entries
+    labelled = [type(axis).__name__ != "RangeIndex" for axis in entries.axes]
+    if not any(labelled):
+        return entries.to_numpy()
+    if not all(axis.is_unique for axis in entries.axes):
+        raise ModelError("A table given as a pandas frame has one label twice.")
+    values = entries.to_numpy().tolist()
+    if labelled[1:] == [True]:
+        values = [dict(zip(entries.columns.tolist(), row, strict=True)) for row in values]
+    return dict(zip(entries.index.tolist(), values, strict=True))

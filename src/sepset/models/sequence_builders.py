@@ -13,9 +13,11 @@ from sepset.core.errors import ModelError, listing
 from sepset.core.graphs import names_in
 from sepset.core.states import States
 from sepset.models.cpds.gaussian import Gaussian
+from sepset.models.cpds.noise import Noise
 from sepset.models.cpds.poisson import Poisson
 from sepset.models.cpds.protocol import CPD
 from sepset.models.dynamic import DynamicNetwork
+from sepset.models.family import by_labels
 from sepset.models.slices import Lagged, at_step
 
 _KINDS = {"categorical": None, "gaussian": Gaussian, "poisson": Poisson}
@@ -51,6 +53,7 @@ def hmm(
         raise ModelError(f"{name!r} is the name of the state. Choose another with name=.")
     declared, cpds = dict(symbols or {}), dict[str, Any]()
     for output, emission in emissions.items():
+        emission = by_labels(emission)
         if isinstance(emission, str):
             if emission.lower() not in _KINDS:
                 raise ModelError(
@@ -84,6 +87,8 @@ def markov_chain(
 
     Given `transitions`, the `start` is uniform by default. The other arguments are as for `hmm`.
     """
+    if states is None and order == 1 and isinstance(transitions := by_labels(transitions), Mapping):
+        states = list(transitions)
     lags = range(options.whole(order, "order", 1), 0, -1)
     if moves is not None and order > 1:
         raise ModelError("moves= is for a chain of order 1. Give zeros in transitions= instead.")
@@ -114,9 +119,10 @@ def _chain(name: str, states: Any, start: Any, transitions: Any, moves: Any) -> 
         cpds |= (
             {first: np.eye(1, len(labels))[0]} if start is None and transitions is not None else {}
         )
-    elif labels and moves is not None:
+    elif labels and (moves := by_labels(moves)) is not None:
         if not isinstance(moves, Mapping):
-            if np.shape(moves) != (len(labels), len(labels)):
+            rows = list(moves) if np.iterable(moves) and not isinstance(moves, str) else []
+            if [np.shape(row) for row in rows] != [(len(labels),)] * len(labels):
                 raise ModelError(
                     "moves= is 'left-to-right', a mapping from each state to the next ones, or a "
                     f"matrix of {len(labels)} by {len(labels)}, not {moves!r:.80}."
@@ -125,6 +131,10 @@ def _chain(name: str, states: Any, start: Any, transitions: Any, moves: Any) -> 
                 s: [labels[i] for i in np.flatnonzero(row)]
                 for s, row in zip(labels, moves, strict=True)
             }
+        moves = {
+            s: [n for n in row if row[n]] if isinstance(row, Mapping) else row
+            for s, row in moves.items()
+        }
         if stuck := [
             s
             for s in labels
@@ -152,7 +162,9 @@ def linear_system(
     """The state is `transition @ last state + noise`, and the outputs `emission @ state + noise`.
 
     states, outputs: the numbers' names, or a count for `x0`, `x1`, ... and `y0`, `y1`, ....
-    Give each matrix with its noise's covariance, or neither to have them learned, with an offset.
+    A noise is a covariance, a list of variances or one variance. A matrix with its noise is where
+    `fit` starts. A matrix alone is known, and independent noises are learned around it. With
+    neither, both are learned, and an offset too.
     diagonal: the outputs' noises are independent of each other.
     """
     hidden, shown = _names(states, "x", "states"), _names(outputs, "y", "outputs")
@@ -194,15 +206,17 @@ def _regressions(
     """Each number on the causes, or on a one, and on the numbers before it."""
     if matrix is None and noise is None:
         return {name: Gaussian() for name in names}
-    if matrix is None or noise is None:
-        raise ModelError(f"Give both {labels[0]}= and {labels[1]}=, or neither.")
+    if matrix is None:
+        raise ModelError(f"{labels[1]}= needs {labels[0]}= too.")
     count = len(names)
-    effects = _matrix(matrix, (count, len(causes or [1])), labels[0])
-    covariance = _matrix(
-        np.eye(count) * noise if np.ndim(noise) < 2 and np.size(noise) in (1, count) else noise,
-        (count, count),
-        labels[1],
-    )
+    effects = _matrix(matrix, labels[0], (count, len(causes or [1])))
+    if noise is None:
+        known = (dict(zip(causes or (), row.tolist(), strict=False)) for row in effects)
+        return {
+            name: Noise(0.0 if causes else row[0], None, {p: own.get(p, 0.0) for p in graph[name]})
+            for name, row, own in zip(names, effects, known, strict=True)
+        }
+    covariance = _matrix(noise, labels[1], (count, count), diagonal=True)
     sd = np.sqrt(np.abs(covariance.diagonal()))
     sd[sd == 0] = 1
     correlation = covariance / sd / sd[:, None]
@@ -228,11 +242,13 @@ def _regressions(
     return found
 
 
-def _matrix(entries: Any, shape: tuple[int, int], option: str) -> Floats:
+def _matrix(entries: Any, option: str, shape: tuple[int, int], *, diagonal: bool = False) -> Floats:
     try:
         array = np.array(entries, np.float64)
     except (TypeError, ValueError):
         array = np.empty(0)
+    if diagonal and array.ndim < 2 and array.size in (1, shape[0]):
+        array = np.eye(shape[0]) * array
     flat = array.ndim < 2 and 1 in shape and array.size == shape[0] * shape[1]
     if not (flat or array.shape == shape) or not np.isfinite(array).all():
         raise ModelError(f"{option}= must be finite numbers, {shape[0]} by {shape[1]}.")

@@ -17,6 +17,7 @@ from sepset.core.graphs import GraphLike
 from sepset.models.constraints import checked_ties
 from sepset.models.cpds.gaussian import Gaussian
 from sepset.models.cpds.inputs import Input, NumericInput
+from sepset.models.cpds.noise import Noise
 from sepset.models.cpds.protocol import CPD
 from sepset.models.network import BayesianNetwork
 from sepset.models.slices import Slices, at_step
@@ -65,7 +66,9 @@ class Template(BayesianNetwork):
         users = (
             self._own_ties.get(name, [name])
             for name, cpd in given
-            if isinstance(cpd, CPD) and cpd.takes_numbers and cpd.arguments() != cpd.settings()
+            if isinstance(cpd, CPD)
+            and cpd.takes_numbers
+            and (cpd.arguments().keys() != cpd.settings().keys() or isinstance(cpd, Noise))
         )
         known = (name for name in chain(*users) if name in self._slices.variable_of)
         parents = {p.variable for name in known for p in self._slices.parents_at(name)}
@@ -93,7 +96,8 @@ class Template(BayesianNetwork):
                 kinds[name] = Input()
         for name, (own, _) in slices.early.items():
             if own in numeric and self._cpd_of[name] not in kinds:
-                kinds[self._cpd_of[name]] = numeric[own].forgotten()
+                plain = isinstance(numeric[own], Noise)
+                kinds[self._cpd_of[name]] = Gaussian() if plain else numeric[own].forgotten()
             if own in numeric and self._cpd_of[own] not in kinds:
                 kinds[self._cpd_of[own]] = Gaussian()
         super()._bind()

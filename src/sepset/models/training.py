@@ -28,6 +28,11 @@ class BDe:
     def __post_init__(self) -> None:
         if not isinstance(self.size, Real) or not 0 < self.size < inf:
             raise ModelError(f"BDe's equivalent sample size must be positive, not {self.size!r}.")
+        if self.network is not None and not hasattr(self.network, "layout"):
+            raise ModelError(
+                f"BDe takes a BayesianNetwork, not a {type(self.network).__name__}. To lean on a "
+                "dynamic network's CPDs, give each as prior={name: Conjugate(cpd, rows)}."
+            )
 
 
 @dataclass(frozen=True)

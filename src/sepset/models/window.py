@@ -104,7 +104,7 @@ class Window(BayesianNetwork):
     def interface(self) -> tuple[list[str], list[str]]:
         """For one step: what the last one hands on to it, and in the same order what it does."""
         slices, both = self._template.slices, (list[str](), list[str]())
-        for name in self._own:
+        for name in sorted(self._own):  # A saved message must not depend on a file's order of keys.
             reach = min(slices.depth[name], self._first)
             both[0].extend(self.name_of(name, -lag) for lag in range(1, reach + 1))
             both[1].extend(

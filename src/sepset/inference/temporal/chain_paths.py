@@ -98,7 +98,7 @@ def trace_back(
                 values, spacing = tape.values[operation[VALUES] :], _at(1)
                 if kind == OWN:
                     values, spacing = tape.own[operation[OWN_ROW] * rows + row :], _at(rows)
-                if operation[IS_MATRIX] and not (key or weights.size):
+                if operation[IS_MATRIX] and choice < 0 and not (key or weights.size):
                     own_lengths = fetch(wide, tape.lengths, group)
                     _best_sources(
                         wide,

@@ -117,7 +117,7 @@ class ChainStage(Stage):
         chain, states, key = self._chain, message[:, 0].astype(np.int32), np.uint64(0)
         if answers and chain.request.goal is Goal.DRAW:
             key = stream_keys(self.random(tape.groups, answers.seed), 1)[0] | np.uint64(1)
-        found = np.empty((len(chain.programs.choices), len(tape.arrays.scales)), np.int32)
+        found = np.zeros((len(chain.programs.choices), len(tape.arrays.scales)), np.int32)
         trace_back(
             self._wide, tape.loaded.compiled.program, tape.arrays, key, weights, states, found, raw
         )

@@ -11,6 +11,7 @@ from sepset.core.arrays import Ints, log
 from sepset.core.errors import ModelError, NoExactMethod, listing, unknown
 from sepset.core.graphs import names_in
 from sepset.inference.evidence import situation
+from sepset.inference.exact.job import make_job
 from sepset.inference.exact.solver import solve
 from sepset.inference.hybrid import weighted
 from sepset.inference.queries import joint_job
@@ -82,7 +83,11 @@ class Factored(Follower):
             problem = problem.plus(list(before.values()), logs)
         mixed = list(terms.scopes) if terms and numbers else []
         scopes = [*after.values(), *([layout.numbers[n]] for n in states), *filter(None, mixed)]
-        totals = solve(*joint_job(problem, scopes or [[0]]))
+        totals = (
+            solve(*joint_job(problem, scopes))
+            if scopes
+            else solve(problem, make_job(problem.graph))
+        )
         log_z = totals.log_z[0] + problem.log_scale
         if log_z[0] == -np.inf:
             return Advance(front, log_z)

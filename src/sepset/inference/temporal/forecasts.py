@@ -86,7 +86,7 @@ def ahead(
     found: Answers,
 ) -> None:
     for step in range(count):
-        own = Exactly(ends=step == count - 1) if follower.exact else follower
+        own = Exactly(count - 1 - step) if follower.exact else follower
         front = own.advance(front, steps, first + step, targets, found).front
 
 

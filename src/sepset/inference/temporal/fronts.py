@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple
 
@@ -15,6 +16,7 @@ from sepset.inference.temporal.kalman import Kalman
 from sepset.inference.temporal.parts import Variables, engine_for, fits, split, too_wide
 from sepset.inference.temporal.steps import ALWAYS, Sights, Steps
 from sepset.inference.temporal.sweep import Bundle, Leg, lanes_for
+from sepset.models.template import Template
 
 
 @dataclass(frozen=True)
@@ -50,14 +52,32 @@ class Follower(ABC):
 
 
 def key_of(component: tuple[str, ...], kind: type) -> str:
-    return f"{kind.__name__} {component[0]}"
+    return f"{kind.__name__} {min(component)}"
 
 
 @dataclass(frozen=True)
 class Exactly(Follower):
     exact = True
-    ends: bool = False
-    """Whether no step will follow, so that a blank number is not handed on."""
+    remaining: int | None = None
+    """In a forecast, the steps still to come after this one. Nothing will be observed in them."""
+
+    def _parts(
+        self,
+        front: Front,
+        template: Template,
+        component: Variables,
+        targets: Variables,
+        is_open: Callable[[str], bool],
+    ) -> dict[type[Engine], Variables]:
+        inherited = front.arrays.get(key_of(component, Kalman), np.empty(0)).size
+        if self.remaining is None or inherited:
+            return split(template, component, is_open)
+        asked = (
+            v for v in component if template.domain(v) or {*targets} & {*template.columns_of(v)}
+        )
+        needed = tuple(filter(template.slices.ancestors(asked).__contains__, component))
+        # After the last step, a blank number is not handed on.
+        return split(template, needed, is_open) if self.remaining or not needed else {Chain: needed}
 
     def advance(
         self, front: Front, steps: Steps, at: Ints, targets: tuple[str, ...], answers: Answers
@@ -71,10 +91,9 @@ class Exactly(Follower):
             return any(each[name] != ALWAYS for each in sights[: 1 + slices.depth.get(name, 0)])
 
         for component in slices.components:
-            inherited = front.arrays.get(key_of(component, Kalman), np.empty(0)).size
-            alone: dict[type[Engine], Variables] = {Chain: component}
-            parts = alone if self.ends and not inherited else split(template, component, is_open)
-            for kind, variables in parts.items():
+            for kind, variables in self._parts(
+                front, template, component, targets, is_open
+            ).items():
                 engine = engine_for(
                     template,
                     kind,

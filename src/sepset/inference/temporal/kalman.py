@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sepset.core.arrays import Floats, Ints, ints
+from sepset.core.errors import TooLarge
 from sepset.core.moments import record_size
 from sepset.core.vectors import LANES, aligned
 from sepset.inference.temporal import kalman_kernels as k
@@ -50,7 +51,7 @@ class Kalman(Engine):
         self.rows = len(layout.columns) + len(self.entering)
         self.padded = _padded(self.rows)
         own = [sight[name] for name in np.array([*layout.columns])[self.output]]
-        self.sources = max(len(self.entering) + len(own) - own.count(ALWAYS), len(self.leaving))
+        self.sources = max(len(self.entering) + len(own) - own.count(ALWAYS), len(self.leaving), 1)
         self.observations = len(own) - own.count(NEVER)
         self.width = (
             2 * self.rows
@@ -137,7 +138,9 @@ class _Stage(Stage):
             columns = np.array([*range(SLOPES), *(SLOPES + number for number in node.numbers)])
             equations[:, columns[: found.shape[1], None], node.numbers[-node.outputs :]] = found
         slopes, sds = (
-            equations[..., : _padded(kalman.output.max() + 1)].take(SLOPES + kalman.causes, 1),
+            equations[..., : _padded(kalman.output.max(initial=0) + 1)].take(
+                SLOPES + kalman.causes, 1
+            ),
             np.sqrt(equations[:, VARIANCE]),
         )
         places = kalman.entering, kalman.leaving, kalman.output, kalman.causes
@@ -166,6 +169,14 @@ class _Stage(Stage):
         out = answers.step_logs if answers else None
         logs, work = _NOTHING if out is None else np.empty(rows), aligned(2, kalman.padded)
         k.forward(system, tape, message.reshape(message.shape[:2]), leaving, log_z, logs, work)
+        if not kalman.request.goal.counts and (
+            np.isnan(log_z).any() or not np.abs(leaving).max(initial=0) < 1e150
+        ):
+            raise TooLarge(
+                "The model's numbers grow until floats cannot tell them apart at the scale of "
+                "their noise. Look for a slope above 1 across a long gap or forecast, or for a "
+                "wild value."
+            )
         if out is not None:
             self.write(groups, logs, out)
         return leaving[..., None], log_z[:, None], _Tape(groups, system, tape, configurations)

@@ -85,27 +85,34 @@ def _length(loadings: Floats, row: int, first: int, stop: int) -> float:
 
 
 @routine
-def _reflect(
-    loadings: Floats, row: int, first: int, stop: int, pivot: float, column: Floats, work: Floats
-) -> float:
-    """Move a row's loadings on these sources to `column`, where it has `pivot`. Give the result."""
-    length, sign = (
-        math.sqrt(pivot**2 + _length(loadings, row, first, stop)),
-        math.copysign(1, pivot),
-    )
+def _reflect(loadings: Floats, row: int, first: int, stop: int, work: Floats) -> float:
+    """Move a row's loadings on these sources to the first of them, and give the result."""
+    length, largest = math.sqrt(_length(loadings, row, first, stop)), first
     for source in range(first, stop):
         work[source] = loadings[source, row]
-    for at in range(0, column.size, LANES):
-        old = load(column, at)
+        largest = source if abs(work[source]) > abs(work[largest]) else largest
+    # With the largest as the pivot, small loadings keep their digits beside huge ones.
+    pivot, work[largest] = work[largest], work[first]
+    for at in range(0, loadings.shape[1] if length else 0, LANES):
+        old = load(loadings[largest], at)
+        store(loadings[largest], at, load(loadings[first], at))
         new = old * pivot
-        for source in range(first, stop):
+        for source in range(first + 1, stop):
             new = new + load(loadings[source], at) * work[source]
         new = new * (1 / length)
-        store(column, at, new)
-        change = (new + old * sign) * (-1 / (length + abs(pivot)))
-        for source in range(first, stop):
+        store(loadings[first], at, new)
+        change = (new + old * math.copysign(1, pivot)) * (-1 / (length + abs(pivot)))
+        for source in range(first + 1, stop):
             store(loadings[source], at, load(loadings[source], at) + change * work[source])
     return length
+
+
+@routine
+def _add_magnitudes(system: System, pattern: int, sizes: Floats) -> None:
+    """What each number would come to if nothing cancelled, which sets its rounding error."""
+    for index, cause in enumerate(system.causes):
+        for number in system.output:
+            sizes[number] += abs(system.slopes[pattern, index, number]) * sizes[cause]
 
 
 @routine
@@ -133,27 +140,44 @@ def _make_record(
     for index, cause in enumerate(system.causes):
         for source in range(sources if np.isnan(cells[cause]) else 0):
             _add(loadings[source], loadings[source, cause], slopes[index])
+    sizes, exact = work[1], False
     for number in system.output:
-        work[1, number] = 0.0 if sds[number] else _length(loadings, number, 0, sources)
+        exact |= not sds[number] and not np.isnan(cells[number])
+    for number in range(cells.size if exact else 0):
+        sizes[number] = math.sqrt(_length(loadings, number, 0, sources))
+    if exact:
+        _add_magnitudes(system, tape.pattern[row], sizes)
     observed = 0
     for number in system.output:
         if np.isnan(cells[number]):
             continue
         gain, innovation = tape.gains[record, observed], tape.innovations[record, observed]
         innovation[0], observed = 0.0, observed + 1
-        if sds[number] or _length(loadings, number, 0, sources) > _NIL**2 * work[1, number]:
-            _clear(gain)
-            innovation[0] = _reflect(loadings, number, 0, sources, sds[number], gain, work[0])
+        if sds[number] or _length(loadings, number, 0, sources) > (_NIL * sizes[number]) ** 2:
+            signal = _reflect(loadings, number, 0, sources, work[0]) if sources else 0.0
+            innovation[0] = math.sqrt(signal**2 + sds[number] ** 2)
             innovation[1] = math.log(innovation[0]) + 0.5 * LOG_TAU
+            _clear(gain)
+            _add(gain, signal / innovation[0], loadings[0])
+            for at in range(0, gain.size if signal else 0, LANES):
+                store(loadings[0], at, load(loadings[0], at) * (sds[number] / innovation[0]))
         for source in range(sources):
             loadings[source, number] = 0.0
     rank = 0
     for number in system.leaving:
-        if _length(loadings, number, rank, sources) > _SAME**2 * _length(loadings, number, 0, rank):
-            column = loadings[rank]
-            _reflect(loadings, number, rank + 1, sources, column[number], column, work[0])
+        # What is left of a number that follows from others is rounding, and not noise.
+        whole = (
+            sizes[number] ** 2
+            if exact
+            else 0.0
+            if sds[number]
+            else _length(loadings, number, 0, rank)
+        )
+        if _length(loadings, number, rank, sources) > _NIL**2 * whole:
+            _reflect(loadings, number, rank, sources, work[0])
             rank += 1
-        for source in range(rank, sources):
+        gone = exact and _length(loadings, number, 0, rank) <= _NIL**2 * whole
+        for source in range(0 if gone else rank, sources):
             loadings[source, number] = 0.0
     tape.sources[record] = max(sources, len(system.leaving))
 
@@ -175,9 +199,10 @@ def _suits(system: System, tape: Tape, row: int, root: Floats, record: int) -> b
 
 
 @helper
-def _filter(system: System, tape: Tape, row: int, message: Floats, mean: Floats) -> float:
-    """Work out a row's means, and give its log-likelihood."""
+def _filter(system: System, tape: Tape, row: int, message: Floats, work: Floats) -> float:
+    """Work out a row's means, and give its log-likelihood: NaN if rounding would swamp it."""
     cells, record, slopes = tape.cells[row], tape.record_of[row], system.slopes[tape.pattern[row]]
+    mean, sizes = work[0], work[1]
     _clear(mean)
     _add(mean, 1.0, system.intercepts[tape.pattern[row]])
     for i, number in enumerate(system.entering):
@@ -190,11 +215,16 @@ def _filter(system: System, tape: Tape, row: int, message: Floats, mean: Floats)
             continue
         surprise, innovation = cells[number] - mean[number], tape.innovations[record, observed]
         if innovation[0]:
+            if 0 < system.sds[tape.pattern[row], number] < _SAME * abs(surprise):
+                logs = np.nan
             surprise /= innovation[0]
             logs -= 0.5 * surprise * surprise + innovation[1]
             _add(mean, surprise, tape.gains[record, observed])
-        elif abs(surprise) > 1e-9 * (abs(cells[number]) + abs(mean[number])) + 1e-300:
-            logs = -np.inf
+        elif surprise:
+            for each in range(cells.size):
+                sizes[each] = abs(mean[each] if np.isnan(cells[each]) else cells[each])
+            _add_magnitudes(system, tape.pattern[row], sizes)
+            logs = logs if abs(surprise) <= 1e-9 * sizes[number] else -np.inf
         observed += 1
     for number in range(tape.means.shape[1]):
         shown = number < cells.size and not np.isnan(cells[number])
@@ -226,7 +256,7 @@ def forward(
                 record, records = records, records + 1
                 _make_record(system, tape, row, root, record, work)
             tape.record_of[row] = record
-            logs = _filter(system, tape, row, message, work[0])
+            logs = _filter(system, tape, row, message, work)
             log_z[group] += logs
             if step_logs.size:
                 step_logs[row] = logs

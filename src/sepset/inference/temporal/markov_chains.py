@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from sepset.core.arrays import Floats, log, log_sum
+from sepset.core.compiler import kernel
 from sepset.core.errors import ModelError, listing
 from sepset.core.machine import require_memory
 from sepset.core.results import Distribution
@@ -18,9 +20,7 @@ def stationary(model: DynamicNetwork, variable: str | None = None) -> Distributi
 
     `variable` is needed only if the model has several chains.
     """
-    from scipy import sparse
     from scipy.sparse.csgraph import connected_components
-    from scipy.sparse.linalg import spsolve
 
     name, states, moves = _moves(model, variable, "stationary")
     count, labels = connected_components(moves, connection="strong")
@@ -33,15 +33,36 @@ def stationary(model: DynamicNetwork, variable: str | None = None) -> Distributi
             f"starts. It can be caught for good near {listing(examples)}."
         )
     kept = np.flatnonzero(labels == closed[0])
-    flows = moves[kept][:, kept]
-    # What leaves a state is summed from the moves, since one minus the chance to stay loses digits.
-    flows = flows - sparse.diags_array(flows.diagonal())
-    balance = (flows - sparse.diags_array(flows.sum(axis=1))).T.tocsr()
-    scale = sparse.diags_array(1 / np.maximum(-balance.diagonal()[1:], 1e-300))
-    system = sparse.vstack([sparse.csr_array(np.ones((1, len(kept)))), scale @ balance[1:]])
-    shares = np.atleast_1d(spsolve(system.tocsc(), np.eye(1, len(kept))[0])).clip(0)
+    require_memory(
+        8.0 * len(kept) ** 2, f"The stationary distribution of {name!r}", "Use shorter lags."
+    )
+    flows, logs = moves[kept][:, kept].toarray(order="C"), np.zeros(len(kept))
+    _censor(flows)
+    for state in range(1, len(kept)):
+        logs[state] = log_sum(logs[:state] + log(flows[:state, state])) - np.log(
+            flows[state, state]
+        )
+    shares = np.exp(logs - logs.max())
     found = np.bincount(kept % len(states), shares, len(states))
     return Distribution(name, [states], found / found.sum())
+
+
+@kernel
+def _censor(flows: Floats) -> None:
+    """Take out the states from the last, by the method of Grassmann, Taksar and Heyman (1985).
+
+    It never subtracts, so the rarest moves keep their digits. A diagonal entry becomes the chance
+    to move to an earlier state.
+    """
+    for last in range(len(flows) - 1, 0, -1):
+        onward, leaving = flows[last], 1e-308
+        for state in range(last):
+            leaving += onward[state]
+        onward[last] = leaving
+        for source in range(last):
+            row, share = flows[source], flows[source, last] / leaving
+            for state in range(last if share else 0):
+                row[state] += share * onward[state]
 
 
 def is_regular(model: DynamicNetwork, variable: str | None = None) -> bool:
@@ -64,10 +85,10 @@ def _moves(model: DynamicNetwork, variable: str | None, job: str) -> tuple[str, 
 
     template = template_of(model, job)
     slices = template.slices
-    chains = [name for name in slices.parents if name in (p.variable for p in slices.parents[name])]
+    chains = [name for name, own in slices.parents.items() if {p.variable for p in own} == {name}]
     if variable is None and len(chains) != 1:
         raise ModelError(
-            f"Name the variable: {listing(chains) or 'none'} depend on their own past."
+            f"Name the variable: {listing(chains) or 'none'} depend only on their past."
         )
     name = chains[0] if variable is None else template.own_variable(variable)
     if not slices.parents[name] or any(p.variable != name for p in slices.parents[name]):

@@ -11,7 +11,7 @@ from sepset.core.arrays import Array, Floats
 from sepset.core.errors import ModelError
 from sepset.core.graphs import names_in
 from sepset.data.coding import Unknown
-from sepset.data.frames import Labels, polars_frame, under_free_names
+from sepset.data.frames import Labels, under_free_names
 from sepset.data.tables import Data
 from sepset.data.timeline import Timing
 from sepset.inference.assignments import Over
@@ -37,9 +37,13 @@ def decode(
             layout.number(template.own_variable(name), "in over=")
     if not names and (over is not None or k is not None):
         raise ModelError("This needs at least one variable that has states.")
+    # What a gap's outputs might have been is never shown, so it should not sway the path.
+    parents = {parent.variable for own in template.slices.parents.values() for parent in own}
+    whole = [n for n in names if steps.rows.blanks[layout.numbers[n]] == timeline.gaps > 0]
+    unseen = {*whole} - parents
     if k is not None:
-        return _k_best(steps, names, options.whole(k, "k", 1))
-    chosen, scores = answers.best_path(steps, names)
+        return _k_best(steps, names, unseen, options.whole(k, "k", 1))
+    chosen, scores = answers.best_path(steps, [name for name in names if name not in unseen])
     columns: dict[str, Any] = {
         name: Labels(
             layout.states[name],
@@ -65,7 +69,7 @@ def decode(
     return timeline.frame.build(columns | under_free_names(more, columns))
 
 
-def _k_best(steps: Steps, names: list[str], k: int) -> Any:
+def _k_best(steps: Steps, names: list[str], unseen: set[str], k: int) -> Any:
     """Each sequence is one row of its unrolled network."""
     template, timeline, slices = steps.template, steps.timeline, steps.template.slices
     answers.require_possible(steps, answers.solve(steps, Request(Goal.LIKELIHOOD), Answers())[0])
@@ -79,7 +83,7 @@ def _k_best(steps: Steps, names: list[str], k: int) -> Any:
         )
         rows, wanted = (
             steps.rows_at(window, first),
-            {n for n, (v, _) in window.places.items() if v in names},
+            {n for n, (v, _) in window.places.items() if v in names and v not in unseen},
         )
         chosen, numbers = with_observed(window, rows, wanted)
         states, extra = k_best_of_rows(window, rows, chosen, numbers, k)
@@ -91,7 +95,7 @@ def _k_best(steps: Steps, names: list[str], k: int) -> Any:
         found["rank",].append(extra["rank"].repeat(length))
         found["log_score",].append(extra["log_score"].repeat(length))
         for name in names:
-            if name in slices.inputs:
+            if name in slices.inputs or name in unseen:
                 found[name].append(steps.codes(name)[places].reshape(-1))
             else:
                 by_step = [by_name[window.name_of(name, step)] for step in range(length)]
@@ -104,9 +108,9 @@ def _k_best(steps: Steps, names: list[str], k: int) -> Any:
     columns: dict[str, Any] = {
         name: Labels(template.states(name), joined[name][order]) for name in names
     }
-    return polars_frame(
-        columns | under_free_names({key: joined[key,][order] for key in keys}, columns)
-    )
+    more = under_free_names({key: joined[key,][order] for key in keys}, columns)
+    assert timeline.frame
+    return timeline.frame.build(columns | more, aligned=False)
 
 
 def imputed(steps: Steps, names: list[str]) -> dict[str, Array | Floats]:

@@ -6,13 +6,15 @@ count and answer. It also serves whatever suits no engine for slices.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cached_property
 
 import numpy as np
 
 from sepset.core.arrays import Array, Flags, Floats, Ints, starts_of
-from sepset.core.errors import NoExactMethod, TooLarge
+from sepset.core.errors import NoExactMethod, TooLarge, counted
 from sepset.core.machine import require_memory
 from sepset.data.coding import CodedRows
 from sepset.inference.row_choices import best_of_rows, with_observed
@@ -109,12 +111,10 @@ class Segments:
                     or place[0] in self._static
                 )
             }
-            try:
+            with explained(self.steps, window, first):
                 logs[first + last], found = _solve(
                     window, rows, request, list(places), answers.seed
                 )
-            except (TooLarge, NoExactMethod) as error:
-                raise type(error)(f"{error} {ADVICE}") from None
             for name, table in found.items():
                 column, offset = places[name]
                 every = range(last if stepwise else 0, last + 1)
@@ -130,6 +130,22 @@ class Segments:
     @cached_property
     def _static(self) -> set[str]:
         return {c for name in self._slices.static for c in self.steps.template.columns_of(name)}
+
+
+@contextmanager
+def explained(steps: Steps, window: Window, first: Ints) -> Iterator[None]:
+    """The engines for tables speak of rows and of options that a user of sequences never saw."""
+    try:
+        yield
+    except TooLarge:
+        raise TooLarge(
+            f"An exact answer is too large for a stretch of {counted(window.length, 'step')}, such "
+            f"as that from {steps.timeline.step_name(int(first[0]))}: too much in it is unobserved "
+            f"and linked. Splitting the sequence there may help. {ADVICE}"
+        ) from None
+    except NoExactMethod as error:
+        reason = re.sub(r" in the data's row [^)]*\)", "", str(error))
+        raise NoExactMethod(f"{reason} {ADVICE}") from None
 
 
 def _solve(

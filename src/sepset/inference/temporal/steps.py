@@ -14,7 +14,7 @@ from sepset.core.errors import DataError
 from sepset.core.states import describe
 from sepset.data import kernels
 from sepset.data.coding import NO_COLUMN, UNWEIGHTED, CodedRows, Unknown
-from sepset.data.tables import Data, as_frame
+from sepset.data.tables import Data
 from sepset.data.timeline import Timeline, Timing, read_timeline
 from sepset.inference.row_engines import evidence_of, read_rows
 from sepset.models.template import Template
@@ -220,6 +220,6 @@ def read_steps(
     template: Template, data: Data, timing: Timing, unknown: Unknown, ignored: Sequence[str] = ()
 ) -> Steps:
     _ = template.values
-    frame = as_frame(data, (*template.column_names, *timing.columns))
+    frame = timing.frame_of(data, template.column_names)
     timeline = read_timeline(frame, timing, template.usual_step)
     return Steps.arranged(template, timeline, read_rows(template, frame, unknown, ignored)[1])

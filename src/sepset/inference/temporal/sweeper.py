@@ -70,7 +70,7 @@ class Sweeper:
         def swept(bundles: Sequence[Bundle]) -> Iterator[tuple[Bundle, Swept]]:
             found = in_parallel(lambda bundle: bundle.run(loaded, modes, answers), bundles)
             for done, pair in enumerate(zip(bundles, found, strict=True)):
-                if not self._reused:
+                if done and not self._reused:
                     progress.report(f"Answered {done / len(bundles):.0%} of the steps")
                 yield pair
 

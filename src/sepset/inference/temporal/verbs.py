@@ -13,7 +13,7 @@ from sepset.core.errors import DataError, ModelError, listing
 from sepset.core.graphs import names_in
 from sepset.core.machine import require_memory
 from sepset.data.clock import Step
-from sepset.data.coding import Unknown
+from sepset.data.coding import Unknown, find_headers
 from sepset.data.frames import Labels, polars_frame, under_free_names
 from sepset.data.tables import Data
 from sepset.data.timeline import SequenceColumns, Timing
@@ -40,7 +40,7 @@ def filter(
     sequence: SequenceColumns = None,
     time: str | None = None,
     step: Step = None,
-    use_target: bool = False,
+    use_target: bool | None = None,
     method: Method = "exact",
     unknown: Unknown = "error",
 ) -> Any:
@@ -51,7 +51,8 @@ def filter(
     sequence, time: the columns that say which sequence a row is of, and when. Without them the
         rows are one sequence, in their order. A time that has no row is a gap.
     step: the distance between times: a number, or a text such as "month" or "15 minutes".
-    use_target: take the data's own target column as evidence, where it is not blank.
+    use_target: take the data's own target column as evidence, where it is not blank. By default
+        that happens only if the data has no other evidence.
     method: "exact", "approximate", `Particles(...)` or `Factored(...)`.
     """
     timing = Timing.of(sequence, time, step)
@@ -66,7 +67,7 @@ def smooth(
     sequence: SequenceColumns = None,
     time: str | None = None,
     step: Step = None,
-    use_target: bool = False,
+    use_target: bool | None = None,
     unknown: Unknown = "error",
 ) -> Any:
     """For each row, the target given its whole sequence, the future too. Otherwise as `filter`."""
@@ -97,13 +98,17 @@ def by_row(
     goal: Goal,
     timing: Timing,
     unknown: Unknown,
-    use_target: bool = False,
+    use_target: bool | None = False,
     method: Method = "exact",
 ) -> Any:
     template = template_of(model, goal.name.lower())
-    targets, follower = targets_in(template, target), follower_of(method)
+    targets, follower, _ = targets_in(template, target), follower_of(method), template.values
     if inputs := [name for name in targets if name in template.slices.inputs]:
         raise ModelError(f"{listing(inputs)} is an input, which the model does not explain.")
+    data = timing.frame_of(data, template.column_names)
+    if use_target is None:
+        others = find_headers(data, template.column_names, (*targets, *template.slices.inputs))
+        use_target = not others.keys() - {*template.layout.spelt_out(template.masked)}
     steps = read_steps(template, data, timing, unknown, () if use_target else targets)
     (found, effective), timeline = (
         answers.posteriors(steps, goal, targets, follower),
@@ -229,7 +234,7 @@ def sample_paths(
     step: Step = None,
     seed: int | None = None,
     unknown: Unknown = "error",
-) -> pl.DataFrame:
+) -> Any:
     """Draw all that the data leaves open from its exact posterior, `n` times.
 
     The frame has the data's rows once for each draw, with `draw` and `row` counting from 0.
@@ -250,4 +255,5 @@ def sample_paths(
         for name, each in columns_of(answers.drawn(copies, options.generator(seed))).items()
     }
     keys = {"draw": np.arange(n).repeat(len(rows)), "row": np.tile(np.arange(len(rows)), n)}
-    return polars_frame(under_free_names(keys, columns) | columns, categorical=True)
+    assert timeline.frame
+    return timeline.frame.build(under_free_names(keys, columns) | columns, aligned=False)

@@ -12,10 +12,11 @@ import numpy as np
 from sepset.core import options
 from sepset.core.bins import Intervals
 from sepset.core.errors import DataError, ModelError, counted
+from sepset.core.errors import unknown as unknown_name
 from sepset.core.graphs import names_in
 from sepset.data.clock import Step
 from sepset.data.coding import Unknown
-from sepset.data.tables import Data, as_frame
+from sepset.data.tables import Data
 from sepset.data.timeline import SequenceColumns, Timing
 from sepset.learning.parameters.column_types import Types, with_types
 from sepset.learning.parameters.interventions import Interventions
@@ -34,6 +35,7 @@ from sepset.learning.parameters.rules import Fixed, fixed_rows
 from sepset.learning.parameters.update import can_widen
 from sepset.models.dynamic import Fitted, as_model, network_of
 from sepset.models.network import BayesianNetwork
+from sepset.models.template import Template
 from sepset.models.training import Training
 
 
@@ -94,7 +96,9 @@ def fit(
         if network.domain(name) is None:
             network.states(name)
     own_state = _variables(network, blank_state, "blank_state=")
-    frame = as_frame(data, (*network.column_names, *timing.columns))
+    if blank_state is True and isinstance(network, Template):
+        own_state = tuple(name for name in own_state if name not in network.slices.static)
+    frame = timing.frame_of(data, network.column_names)
     observations = observe(
         network,
         frame,
@@ -172,7 +176,8 @@ def _variables(model: BayesianNetwork, names: Any, option: str) -> tuple[str, ..
         return model.own_variables if names else ()
     listed = tuple(names_in(list(names) if isinstance(names, Mapping) else names, option))
     for name in listed:
-        model.parents(name)
+        if name not in model.own_variables:
+            raise unknown_name("variable", name, model.own_variables)
     return listed
 
 

@@ -55,7 +55,7 @@ def rows_set(
                     )
                 raise DataError(
                     f"{name!r}, in {row_name(row)} of {header!r}, is not a variable."
-                    f"{suggestion(name, model.variables)} A cell of that column names the "
+                    f"{suggestion(name, model.own_variables)} A cell of that column names the "
                     "variables that were set in its row, or is blank."
                 )
             codes.setdefault(name, []).append(code)

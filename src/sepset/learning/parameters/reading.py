@@ -19,7 +19,7 @@ from sepset.data.coding import (
     read_weights,
 )
 from sepset.data.frames import Column, Frame
-from sepset.data.tables import Data, as_frame
+from sepset.data.tables import Data
 from sepset.data.timeline import NO_TIMING, Timing, read_timeline
 from sepset.inference.row_engines import coded_rows
 from sepset.inference.temporal.steps import Steps
@@ -64,7 +64,7 @@ def observe(
     variable is a state. With `shaping`, CPDs that need it take their shape from these rows.
     """
     require_network(model, "Fitting")
-    frame = as_frame(data, (*model.column_names, *timing.columns))
+    frame = timing.frame_of(data, model.column_names)
     if isinstance(model, Template):
         timeline = read_timeline(frame, timing, model.usual_step)
     else:

@@ -34,7 +34,7 @@ def fixed_rows(model: BayesianNetwork, fixed: Fixed) -> dict[str, tuple[int, ...
     ):
         one_row = isinstance(entry, tuple) and len(entry) == 2
         name = model.cpd_name(entry[0] if one_row else entry, "in fixed=")
-        if name not in tables:
+        if name not in tables or tables[name].is_input:
             raise ModelError(
                 f"{name!r} cannot be fixed, because it has no values. Give them in cpds=."
             )

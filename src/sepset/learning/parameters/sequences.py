@@ -17,6 +17,7 @@ from sepset.inference.exact import complete
 from sepset.inference.temporal import answers
 from sepset.inference.temporal.engine import Answers, Goal, Request
 from sepset.inference.temporal.parts import Pass
+from sepset.inference.temporal.segments import explained
 from sepset.inference.temporal.steps import NEVER, Steps
 from sepset.inference.temporal.sweeper import Sweeper
 from sepset.learning.parameters.interventions import grouped
@@ -162,6 +163,7 @@ class SequenceStatistics(Statistics):
         self.weight = float(weights @ lengths if weights.size else lengths.sum())
         self._steps = steps if weights.all() else steps.take(np.flatnonzero(weights))
         self._sharp, self._passes = sharp, dict[Goal, tuple[list[Sweeper], list[Statistics]]]()
+        self._places: dict[Statistics, tuple[Window, Ints]] = {}
         sweepers, parts = self._pass(Goal.COUNT)
         for part in parts:
             self.seen = layout.combined(self.seen, part.seen)
@@ -212,7 +214,10 @@ class SequenceStatistics(Statistics):
         }
         imposed = {name: flags for name, flags in imposed.items() if flags.any()}
         groups = grouped(window, steps.rows_at(window, first), imposed)
-        return Statistics(window.layout, groups, sharp=self._sharp)
+        with explained(steps, window, first):
+            part = Statistics(window.layout, groups, sharp=self._sharp)
+        self._places[part] = window, first[:1]
+        return part
 
     @property
     def is_complete(self) -> bool:
@@ -232,7 +237,8 @@ class SequenceStatistics(Statistics):
             np.tile(self.carried, (len(values), 1)),
         )
         for part in parts:
-            more_likelihood, more_counts = part.expect(values, hard=hard)
+            with explained(self._steps, *self._places[part]):
+                more_likelihood, more_counts = part.expect(values, hard=hard)
             log_likelihood += more_likelihood
             counts = np.array(list(map(layout.combined, counts, more_counts)))
         for index, vector in enumerate(values):

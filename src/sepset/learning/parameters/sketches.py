@@ -63,6 +63,9 @@ class Sketcher:
             if index not in rest:  # With no hint of a link, EM would start on a saddle.
                 sign = random.choice([1, 1, 1, -1])
                 numbers[index] = 0.8 * sign * numbers[source] + 0.6 * numbers[index]
+        if rest and any(density.sets_scale for density in self._densities.values()):
+            scale = np.mean([numbers[index].std() for index in rest])
+            numbers = [each if i in rest else each * scale for i, each in enumerate(numbers)]
         states: dict[int, Ints] = {}
         members = dict.fromkeys(variable for node in layout.nodes for variable in node.states)
         for variable in sorted(members, key=self._latent.__getitem__):
