@@ -25,6 +25,7 @@ JOBS = {
     "structured": structured.many_parents,
     "baum-welch": sequences.baum_welch,
     "viterbi": sequences.viterbi,
+    "posteriors": sequences.smoothing,
     "kalman": sequences.kalman,
     "predict": inference.predicting,
     "marginals": exact.all_marginals,

@@ -99,8 +99,26 @@ def baum_welch():
         show(f"{job.title}: an iteration", ours / 10, **peers)
 
 
+def _pomegranate(library, job):
+    """The seconds for the best paths of a Gaussian workload, in float32, and those paths."""
+    import torch
+    from pomegranate.distributions import Normal
+
+    def tensor(array):
+        return torch.tensor(array, dtype=torch.float32)
+
+    parts = zip(job.means, job.variances, strict=True)
+    normals = [Normal(tensor(m), tensor(v), covariance_type="diag") for m, v in parts]
+    model = library.DenseHMM(
+        normals, tensor(job.moves), tensor(job.start), torch.ones(len(normals)) / len(normals)
+    )
+    data = tensor(job.array.reshape(*job.shape, -1))
+    seconds, states = timed(lambda _: model.viterbi(data), 3)
+    return seconds, states.numpy().ravel()
+
+
 def viterbi():
-    hmm = peer("hmmlearn.hmm")
+    hmm, pomegranate = peer("hmmlearn.hmm"), peer("pomegranate.hmm")
     for job in (Workload(*each) for each in WORKLOADS):
         keys, models = {"sequence": "sequence", "time": "time"}, [job.model() for _ in range(6)]
         ours, path = timed(lambda i, j=job, m=models, k=keys: ss.decode(m[i], j.frame, **k), 5)
@@ -114,6 +132,26 @@ def viterbi():
             )
             agree(path["log_score"][:: job.shape[1]].sum() / score, 1, 1e-9)
             agree((path["x"] == states).mean(), 1, 0.01)  # Paths may tie.
+        if pomegranate and job.gaussian:
+            peers["pomegranate"], states = _pomegranate(pomegranate, job)
+            agree((path["x"] == states).mean(), 1, 0.01)
+        show(job.title, ours, **peers)
+
+
+def smoothing():
+    hmm = peer("hmmlearn.hmm")
+    for job in (Workload(*WORKLOADS[index]) for index in (0, 3, 7)):
+        model = job.model()
+        ours, found = timed(
+            lambda _, j=job, m=model: ss.smooth(m, j.frame, "x", sequence="sequence"), 5
+        )
+        peers = {}
+        if hmm:
+            theirs = job.hmmlearn(hmm)
+            peers["hmmlearn"], table = timed(
+                lambda _, j=job, m=theirs: m.predict_proba(j.array, j.lengths), 3
+            )
+            agree(found["x=0"], table[:, 0], 1e-9)
         show(job.title, ours, **peers)
 
 

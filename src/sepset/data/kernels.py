@@ -5,6 +5,7 @@ import numpy as np
 from sepset.core.arrays import Array, Floats, Ints
 from sepset.core.compiler import kernel
 from sepset.core.pointers import floats_at
+from sepset.core.vectors import if_above, larger
 
 BLOCK = 4096
 
@@ -120,3 +121,19 @@ def from_lanes(lanes: Array, first: Ints, count: Ints, out: Array) -> None:
                     cells, part = out[k, first[group, lane] + start :], lanes[k, group, start:]
                     for step in range(min(64, count[group, lane] - start)):
                         cells[step] = part[step, lane]
+
+
+@kernel
+def best_rows(table: Floats, work: Floats, best: Array) -> None:
+    """Each column's first largest entry. `work` has two rows, each with room for a block."""
+    tops, places = work[0], work[1]  # Only with places as floats does the loop vectorise.
+    for start in range(0, best.size, BLOCK):
+        out = best[start : start + BLOCK]
+        tops[:], places[:] = -np.inf, 0.0
+        for state in range(len(table)):
+            row = table[state, start:]
+            for i in range(out.size):
+                places[i] = larger(places[i], if_above(row[i], tops[i], float(state), 0.0))
+                tops[i] = larger(row[i], tops[i])
+        for i in range(out.size):
+            out[i] = np.int32(places[i])

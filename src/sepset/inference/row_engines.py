@@ -10,6 +10,7 @@ import numpy as np
 from sepset.core import progress
 from sepset.core.arrays import Floats, Ints
 from sepset.core.errors import DataError, ImpossibleEvidence
+from sepset.data import kernels
 from sepset.data.coding import (
     UNWEIGHTED,
     CodedRows,
@@ -197,8 +198,7 @@ def answer_columns(model: Model, posteriors: Mapping[str, Floats]) -> dict[str, 
             columns |= {name: table[0], f"{name} sd": np.sqrt(table[1])}
             continue
         best = np.empty(table.shape[1], np.min_scalar_type(len(table)))
-        for start in range(0, len(best), at_once := 1 + (1 << 16) // len(table)):
-            best[start : start + at_once] = table[:, start : start + at_once].argmax(axis=0)
+        kernels.best_rows(np.ascontiguousarray(table), np.empty((2, kernels.BLOCK)), best)
         columns[name] = Labels(model.states(name), best)
         columns |= state_columns(name, model.states(name), table)
     return columns

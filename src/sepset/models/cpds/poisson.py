@@ -14,6 +14,14 @@ from sepset.models.cpds.density import Density
 from sepset.models.cpds.protocol import Cases
 
 
+def _log_factorials(counts: Floats) -> Floats:
+    from scipy.special import gammaln
+
+    if (largest := counts.max(initial=0)) < len(counts):
+        return np.asarray(gammaln(np.arange(largest + 1) + 1).take(counts.astype(np.intp)))
+    return np.asarray(gammaln(counts + 1))
+
+
 class Poisson(Density):
     """A count. `rate` is its mean: one number, or a mapping from the parents' states."""
 
@@ -47,25 +55,22 @@ class Poisson(Density):
         return rates
 
     def log_density(self, cases: Cases) -> Floats:
-        from scipy.special import gammaln
-
         counts, rates = cases.numbers[0], self._rates(cases)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            logs = np.where(counts > 0, counts * np.log(rates), 0.0) - rates - gammaln(counts + 1)
-        return np.where(self.refuses(counts)[0], -np.inf, logs)
+        refused = self.refuses(counts)[0]
+        counts = np.where(refused, 0.0, counts)
+        logs = counts * np.log(np.maximum(rates, 5e-324))
+        logs -= rates
+        logs -= np.where(refused, np.inf, _log_factorials(counts))
+        return logs if rates.all() else np.where((rates == 0) & (counts > 0), -np.inf, logs)
 
     def statistics(self, cases: Cases, weights: Floats) -> Floats:
-        from scipy.special import gammaln
-
-        counts, shape = cases.numbers[0], (cases.options, cases.rows)
-        places = np.broadcast_to(cases.places(self.cards), shape).reshape(-1)
-        weights = weights if weights.size else np.ones(shape)
-        terms = (weights, weights * counts, weights * gammaln(counts + 1))
-        return (
-            np.column_stack([np.bincount(places, t.reshape(-1), self.size) for t in terms])
-            .astype(float)
-            .ravel()
-        )
+        counts, places = cases.numbers[0], cases.places(self.cards)
+        weights = weights if weights.size else np.ones((cases.options, cases.rows))
+        terms = np.array([np.ones(cases.rows), counts, _log_factorials(counts)])
+        # Where an option's rows all share one rate, they are summed first.
+        sums = np.einsum("tr,or->to" if places.shape[1] == 1 else "tr,or->tor", terms, weights)
+        found = [np.bincount(places.ravel(), each.ravel(), self.size) for each in sums]
+        return np.column_stack(found).astype(float).ravel()
 
     def _overall(self, statistics: Floats) -> float:
         weight, total, _ = statistics.reshape(-1, 3).sum(axis=0)
