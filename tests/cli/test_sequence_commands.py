@@ -31,10 +31,8 @@ def sepset(tmp_path, monkeypatch, capsys):
 def test_commands_equal_the_functions(sepset, verb):
     option = "--over" if verb == "decode" else "--target"
     text = sepset(f"{verb} casino.toml rolls.csv {option} x --sequence sequence --time time")
-    found, expected = (
-        pl.read_csv(io.StringIO(text)),
-        getattr(ss, verb)(casino(), "rolls.csv", "x", **KEYS),
-    )
+    found = pl.read_csv(io.StringIO(text))
+    expected = getattr(ss, verb)(casino(), "rolls.csv", "x", **KEYS)
     assert found.columns[0] == "sequence"
     np.testing.assert_allclose(found[expected.columns[-1]], expected[:, -1])
     assert "the future" in " ".join(sepset(f"{verb} --help").split())

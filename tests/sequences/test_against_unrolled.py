@@ -85,10 +85,8 @@ def test_best_paths(name, seed, way):
     model, table = example(name, seed)
     states = [v for v in model.variables if model.template.domain(v) and v not in model.inputs]
     if not states:
-        decoded, smoothed = (
-            ss.decode(model, table, sequence="id"),
-            ss.smooth(model, table, "y", sequence="id", use_target=True),
-        )
+        decoded = ss.decode(model, table, sequence="id")
+        smoothed = ss.smooth(model, table, "y", sequence="id", use_target=True)
         return close(decoded["y"], smoothed["y"])
     for over in (None, states[:1], states[-1:]):
         decoded = ss.decode(model, table, over, sequence="id").with_columns(id=table["id"])
@@ -152,10 +150,8 @@ def test_a_step_of_em(name, seed, way):
     options = {"prior": 0, "max_iter": 1, "tol": 0}
     if name == "no noise":
         options["fixed"] = ["a", "a[0]"]
-    fitted, expected = (
-        ss.fit(model, table, sequence="id", **options),
-        ss.fit(model.unroll(4), rows, **options),
-    )
+    fitted = ss.fit(model, table, sequence="id", **options)
+    expected = ss.fit(model.unroll(4), rows, **options)
     unrolled = fitted.unroll(4)
     # Beside densities, engines differ in which blanks they fill in and which they leave out.
     same_step = name in GRAPHS or (seed < 2 and name != "no noise")

@@ -85,10 +85,8 @@ def test_interventions_and_hard_em_equal_the_unrolled_networks():
     marked = table.with_columns(set=pl.when(forced).then(pl.lit("x")))
     for options in ({"interventions": "set"}, {"method": "hard-em"}):
         options |= {"prior": 1, "max_iter": 1, "tol": 0}
-        ours, expected = (
-            ss.fit(casino(), marked, sequence="id", **options),
-            ss.fit(casino().unroll(4), named, **options),
-        )
+        ours = ss.fit(casino(), marked, sequence="id", **options)
+        expected = ss.fit(casino().unroll(4), named, **options)
         for name in ours.cpd_names:
             np.testing.assert_allclose(ours.cpd(name).values, expected.cpd(name).values)
 

@@ -238,3 +238,8 @@ def test_the_state_of_a_switching_autoregression_far_ahead():
     assert ss.forecast(model, table, "x", 200).row(-1)[2:] == pytest.approx(
         ss.stationary(model).probabilities
     )
+
+
+def test_a_new_tracker_forecasts_from_the_start():
+    ahead = ss.Tracker(casino()).forecast("x", 2)
+    assert ahead["x=0"].to_list() == pytest.approx([0.65, 0.65 * 0.8 + 0.35 * 0.25])

@@ -137,10 +137,8 @@ def forecast(
     """
     with console.showing_progress():
         job = Opened.of(model, data, output, (missing, encoding), (sequence, time, step))
-        names, inputs = (
-            job.variables(target),
-            arguments.evidence(named(job.model), given, "--given"),
-        )
+        names = job.variables(target)
+        inputs = arguments.evidence(named(job.model), given, "--given")
         table = verbs.forecast(
             job.model,
             job.frame,

@@ -224,12 +224,8 @@ class BayesianNetwork(Declarations):
 
     def is_whole(self, column: str) -> bool:
         """Whether a number is a count."""
-        return (
-            self.densities[name].whole
-            if (name := self.cpd_name(self.layout.owners[self.layout.columns[column]]))
-            in self.densities
-            else False
-        )
+        density = self.densities.get(self.cpd_name(self.layout.owners[self.layout.columns[column]]))
+        return bool(density and density.whole)
 
     @property
     def is_fitted(self) -> bool:

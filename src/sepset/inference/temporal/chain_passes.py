@@ -69,10 +69,8 @@ def forward(
         )
         logs, product = fill(wide, 0.0), fill(wide, 1.0)
         for step in range(tape.steps):
-            row, store = (
-                group * tape.steps + step,
-                tape.store[stored_at(wide, program, tape, group, step) :],
-            )
+            row = group * tape.steps + step
+            store = tape.store[stored_at(wide, program, tape, group, step) :]
             gained, least = fill(wide, 0.0), fill(wide, 1.0)
             for operation in operations:
                 target = store[operation[TARGET] * lanes :]
@@ -135,10 +133,8 @@ def backward(
     for group in range(tape.lengths.size // lanes):
         lengths = fetch(wide, tape.lengths, group)
         for step in range(tape.steps - 1, -1, -1):
-            row, store = (
-                group * tape.steps + step,
-                tape.store[stored_at(wide, program, tape, group, step) :],
-            )
+            row = group * tape.steps + step
+            store = tape.store[stored_at(wide, program, tape, group, step) :]
             weight = if_above(lengths, float(step), fetch(wide, weights, group), 0.0)
             if step == tape.steps - 1 or not looks_ahead:
                 copy(wide, entering[group * size * lanes :], slopes, size)

@@ -94,19 +94,13 @@ class Programs:
             place += 0 if in_place else row[k.SOURCES]
             row[k.TARGET], row[k.IN_PLACE], row[k.ALWAYS_SUMS] = place, in_place, step.always_sums
             row[k.CLOSES] = self._in_place[index + 1 : index + 2] != [True]
-            row[k.KIND] = (
-                k.OWN
-                if step.factor in self._densities
-                else k.GATHERED
-                if table.known or own
-                else k.SHARED
-            )
+            row[k.KIND] = k.GATHERED if table.known or own else k.SHARED
+            if step.factor in self._densities:
+                row[k.KIND] = k.OWN
             row[k.ENTRIES], row[k.CONFIGURATION] = len(alive[index]), gathered
             gathered += row[k.KIND] == k.GATHERED
-            row[k.OWN_ROW], row[k.CHOICE] = (
-                own.start if own else -1,
-                self.choices.get(step.factor, -1),
-            )
+            row[k.OWN_ROW] = own.start if own else -1
+            row[k.CHOICE] = self.choices.get(step.factor, -1)
             row[k.COUNTED] = self._goal.counts and table.offset >= 0
             row[k.ONE_TO_ONE] = in_place and table.scope == step.after
             both = term_lists(step, table.scope, self._cards, alive[index])

@@ -56,10 +56,8 @@ class ChainStage(Stage):
             self._configurations = programs.configurations(program, self._likelihoods.usual.rows)
             self._program = program
         (start, stop), lengths = self._span(groups), self._lengths[groups]
-        own, size = (
-            aligned(programs.own_count, stop - start),
-            int(program.operations[-1, k.TARGETS]),
-        )
+        own = aligned(programs.own_count, stop - start)
+        size = int(program.operations[-1, k.TARGETS])
         if tables := self._own_tables(own):
             own.fill(0.0)
             self._likelihoods.fill(loaded.densities, (start, stop), tables)

@@ -59,7 +59,7 @@ def key_of(component: tuple[str, ...], kind: type) -> str:
 class Exactly(Follower):
     exact = True
     remaining: int | None = None
-    """In a forecast, the steps still to come after this one. Nothing will be observed in them."""
+    """In a forecast, the steps still to come. Numbers that no answer needs are then left out."""
 
     def _parts(
         self,
@@ -87,21 +87,16 @@ class Exactly(Follower):
         request = Request(Goal.FILTER if targets else Goal.LIKELIHOOD, targets)
         arrays, log_z = {}, np.zeros(len(at))
 
+        def sight_of(name: str, offset: int) -> int:
+            return sights[-offset][name]
+
         def is_open(name: str) -> bool:
             return any(each[name] != ALWAYS for each in sights[: 1 + slices.depth.get(name, 0)])
 
         for component in slices.components:
-            for kind, variables in self._parts(
-                front, template, component, targets, is_open
-            ).items():
-                engine = engine_for(
-                    template,
-                    kind,
-                    variables,
-                    lambda n, offset: sights[-offset][n],
-                    request,
-                    front.steps,
-                )
+            parts = self._parts(front, template, component, targets, is_open)
+            for kind, variables in parts.items():
+                engine = engine_for(template, kind, variables, sight_of, request, front.steps)
                 if isinstance(engine, Chain) and not fits(engine):
                     raise too_wide(engine)
                 loaded, key = engine.loaded, key_of(component, kind)

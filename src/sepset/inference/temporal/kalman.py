@@ -137,12 +137,10 @@ class _Stage(Stage):
             found = loaded.equations[node.cpd][own].transpose(0, 2, 1)
             columns = np.array([*range(SLOPES), *(SLOPES + number for number in node.numbers)])
             equations[:, columns[: found.shape[1], None], node.numbers[-node.outputs :]] = found
-        slopes, sds = (
-            equations[..., : _padded(kalman.output.max(initial=0) + 1)].take(
-                SLOPES + kalman.causes, 1
-            ),
-            np.sqrt(equations[:, VARIANCE]),
+        slopes = equations[..., : _padded(kalman.output.max(initial=0) + 1)].take(
+            SLOPES + kalman.causes, 1
         )
+        sds = np.sqrt(equations[:, VARIANCE])
         places = kalman.entering, kalman.leaving, kalman.output, kalman.causes
         system = k.System(*places, slopes, equations[:, INTERCEPT].copy(), sds)
         loaded.systems.extend([] if self._layout.names else [system])
@@ -153,11 +151,9 @@ class _Stage(Stage):
     ) -> tuple[Floats, Floats, _Tape]:
         kalman, span = self._kalman, slice(groups.start * self.length, groups.stop * self.length)
         pattern, configurations = self._patterns(span)
-        system, rows, after = (
-            self._system(loaded, configurations),
-            len(pattern),
-            len(kalman.leaving),
-        )
+        system = self._system(loaded, configurations)
+        rows = len(pattern)
+        after = len(kalman.leaving)
         tape = k.Tape(
             self._cells[span], pattern, self.count[groups].reshape(-1),
             np.empty((rows, kalman.rows)), np.empty(rows, np.int64), np.empty(rows, np.int64),

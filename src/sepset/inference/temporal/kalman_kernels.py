@@ -119,11 +119,9 @@ def _add_magnitudes(system: System, pattern: int, sizes: Floats) -> None:
 def _make_record(
     system: System, tape: Tape, row: int, root: Floats, record: int, work: Floats
 ) -> None:
-    cells, slopes, sds = (
-        tape.cells[row],
-        system.slopes[tape.pattern[row]],
-        system.sds[tape.pattern[row]],
-    )
+    cells = tape.cells[row]
+    slopes = system.slopes[tape.pattern[row]]
+    sds = system.sds[tape.pattern[row]]
     loadings, count, sources = tape.loadings[record], len(system.entering), len(system.entering)
     tape.made_at[record] = row
     for source in range(len(loadings)):

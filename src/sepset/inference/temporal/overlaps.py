@@ -37,10 +37,8 @@ class Overlaps:
         owners = sequences.repeat(counts)
         begin = (np.arange(len(owners)) - starts_of(counts)[:-1].repeat(counts)) * length
         first, left = timeline.starts[owners] + begin, timeline.lengths[owners] - begin
-        self._continues, self._order = (
-            begin[1:] > 0,
-            np.argsort(np.argsort(begin > 0, kind="stable")),
-        )
+        self._continues = begin[1:] > 0
+        self._order = np.argsort(np.argsort(begin > 0, kind="stable"))
         most = min(len(first) / 4, MOST_ROWS / length, 4 * CACHED / (engine.width * length))
         lanes = lanes_for(engine, len(first))
         self.bundles: list[Bundle] = []
@@ -56,10 +54,8 @@ class Overlaps:
                     Leg(engine, at + (skipped or 0), np.minimum(rest, length) - (skipped or 0))
                 )
                 if engine.request.goal.looks_ahead:
-                    after, count = (
-                        at + np.minimum(length, rest - 1),
-                        (rest - length).clip(0, margin),
-                    )
+                    after = at + np.minimum(length, rest - 1)
+                    count = (rest - length).clip(0, margin)
                     legs.append(Leg(engine, after, count, kept=False))
                 width = lanes_for(engine, len(own))
                 self.bundles.append(

@@ -54,11 +54,9 @@ def decode(
     if over is None:
         numbers = [name for name in template.column_names if name in layout.columns]
         lacking = [name for name in numbers if steps.sights[name] != ALWAYS]
-        means = (
-            answers.posteriors(steps.with_columns(chosen), Goal.SMOOTH, lacking)[0]
-            if lacking
-            else {}
-        )
+        means = {}
+        if lacking:
+            means = answers.posteriors(steps.with_columns(chosen), Goal.SMOOTH, lacking)[0]
         columns |= {
             n: timeline.by_row(means[n][0] if n in means else np.array(steps.column(n)))
             for n in numbers
@@ -74,43 +72,37 @@ def _k_best(steps: Steps, names: list[str], unseen: set[str], k: int) -> Any:
     template, timeline, slices = steps.template, steps.timeline, steps.template.slices
     answers.require_possible(steps, answers.solve(steps, Request(Goal.LIKELIHOOD), Answers())[0])
     variables = tuple(name for name in slices.parents if name not in slices.inputs)
-    keys = ("row", "rank", "log_score")
-    found: dict[Any, list[Array]] = {key: [np.empty(0, np.int64)] for key in (*names, *zip(keys))}
+    chosen = [name for name in names if name in variables and name not in unseen]
+    nothing = np.empty(0, np.int64)
+    places, ranks, scores, paths = (
+        [nothing],
+        [nothing],
+        [np.empty(0)],
+        {n: [nothing] for n in chosen},
+    )
     for length in np.unique(timeline.lengths).tolist():
-        window, first = (
-            window_of(template, variables, 0, length),
-            timeline.starts[:-1][timeline.lengths == length],
-        )
-        rows, wanted = (
-            steps.rows_at(window, first),
-            {n for n, (v, _) in window.places.items() if v in names and v not in unseen},
-        )
-        chosen, numbers = with_observed(window, rows, wanted)
-        states, extra = k_best_of_rows(window, rows, chosen, numbers, k)
-        places, by_name = (
-            first[extra["row"], None] + np.arange(length),
-            dict(zip(chosen, states, strict=True)),
-        )
-        found["row",].append(places.reshape(-1))
-        found["rank",].append(extra["rank"].repeat(length))
-        found["log_score",].append(extra["log_score"].repeat(length))
-        for name in names:
-            if name in slices.inputs or name in unseen:
-                found[name].append(steps.codes(name)[places].reshape(-1))
-            else:
-                by_step = [by_name[window.name_of(name, step)] for step in range(length)]
-                found[name].append(np.column_stack(by_step).reshape(-1))
-    joined = {key: np.concatenate(parts) for key, parts in found.items()}
-    if timeline.row_of is not None:
-        joined["row",] = timeline.row_of[joined["row",]]
-    order = np.lexsort((joined["row",], joined["rank",]))
-    order = order[joined["row",][order] >= 0]
-    columns: dict[str, Any] = {
-        name: Labels(template.states(name), joined[name][order]) for name in names
-    }
-    more = under_free_names({key: joined[key,][order] for key in keys}, columns)
+        window = window_of(template, variables, 0, length)
+        first = timeline.starts[:-1][timeline.lengths == length]
+        rows = steps.rows_at(window, first)
+        wanted = {name for name, (own, _) in window.places.items() if own in chosen}
+        every, numbers = with_observed(window, rows, wanted)
+        states, extra = k_best_of_rows(window, rows, every, numbers, k)
+        places.append((first[extra["row"], None] + np.arange(length)).reshape(-1))
+        ranks.append(extra["rank"].repeat(length))
+        scores.append(extra["log_score"].repeat(length))
+        by_name = dict(zip(every, states, strict=True))
+        for name, parts in paths.items():
+            by_step = [by_name[window.name_of(name, step)] for step in range(length)]
+            parts.append(np.column_stack(by_step).reshape(-1))
+    at, rank, score = map(np.concatenate, (places, ranks, scores))
+    row = at if timeline.row_of is None else timeline.row_of[at]
+    order = np.lexsort((row, rank))
+    order = order[row[order] >= 0]
+    codes = {n: np.concatenate(paths[n]) if n in paths else steps.codes(n)[at] for n in names}
+    columns = {name: Labels(template.states(name), codes[name][order]) for name in names}
+    more = {"row": row[order], "rank": rank[order], "log_score": score[order]}
     assert timeline.frame
-    return timeline.frame.build(columns | more, aligned=False)
+    return timeline.frame.build(columns | under_free_names(more, columns), aligned=False)
 
 
 def imputed(steps: Steps, names: list[str]) -> dict[str, Array | Floats]:

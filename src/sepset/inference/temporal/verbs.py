@@ -110,10 +110,8 @@ def by_row(
         others = find_headers(data, template.column_names, (*targets, *template.slices.inputs))
         use_target = not others.keys() - {*template.layout.spelt_out(template.masked)}
     steps = read_steps(template, data, timing, unknown, () if use_target else targets)
-    (found, effective), timeline = (
-        answers.posteriors(steps, goal, targets, follower),
-        steps.timeline,
-    )
+    (found, effective) = answers.posteriors(steps, goal, targets, follower)
+    timeline = steps.timeline
     columns = answer_columns(
         template, {name: timeline.by_row(each) for name, each in found.items()}
     )
@@ -186,10 +184,8 @@ def sample(
     seed: int | None,
 ) -> pl.DataFrame:
     template, slices = model.template, model.template.slices
-    n, count = (
-        options.whole(n, "n", 1),
-        options.whole(1 if sequences is None else sequences, "sequences", 1),
-    )
+    n = options.whole(n, "n", 1)
+    count = options.whole(1 if sequences is None else sequences, "sequences", 1)
     _ = template.values
     require_memory(
         40.0 * n * count * (1 + len(template.column_names)),

@@ -35,16 +35,9 @@ def with_types(model: BayesianNetwork, types: Types) -> tuple[BayesianNetwork, l
     """The model with what `types=` declares, and the variables whose every value is a state."""
     if not isinstance(types, Mapping | None):
         raise ModelError(f"types= maps variables to {listing(TYPES)} or Bins.")
-    bins, kinds, discrete = (
-        {},
-        dict[str, CPD](),
-        [
-            v
-            for name in model.discrete
-            if name not in (types or ())
-            for v in model.same_states_as(name)
-        ],
-    )
+    bins, kinds = {}, dict[str, CPD]()
+    labelled = (name for name in model.discrete if name not in (types or ()))
+    discrete = [each for name in labelled for each in model.same_states_as(name)]
     for name, kind in (types or {}).items():
         model.parents(name)
         if not isinstance(kind, Bins) and not (isinstance(kind, str) and kind in TYPES):

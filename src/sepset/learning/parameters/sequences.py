@@ -232,10 +232,8 @@ class SequenceStatistics(Statistics):
     def expect(self, values: Floats, *, hard: bool = False) -> tuple[Floats, Floats]:
         layout, weights = self.layout, self._steps.weights
         sweepers, parts = self._pass(Goal.COUNT_BEST if hard else Goal.COUNT)
-        log_likelihood, counts = (
-            layout.score(self.carried, values),
-            np.tile(self.carried, (len(values), 1)),
-        )
+        log_likelihood = layout.score(self.carried, values)
+        counts = np.tile(self.carried, (len(values), 1))
         for part in parts:
             with explained(self._steps, *self._places[part]):
                 more_likelihood, more_counts = part.expect(values, hard=hard)
