@@ -19,6 +19,8 @@ from sepset.core.errors import (
     FormatError,
     ImpossibleEvidence,
     ModelError,
+    NoExactMethod,
+    TooLarge,
     suggestion,
     unknown,
 )
@@ -32,8 +34,9 @@ from sepset.inference.row_engines import answer_columns, read_rows
 from sepset.inference.temporal import answers, forecasts
 from sepset.inference.temporal.answers import Method, follower_of
 from sepset.inference.temporal.engine import Answers
+from sepset.inference.temporal.exactly import Exactly
 from sepset.inference.temporal.factored import Factored
-from sepset.inference.temporal.fronts import Exactly, Follower, Front
+from sepset.inference.temporal.fronts import Follower, Front
 from sepset.inference.temporal.particles import Particles
 from sepset.inference.temporal.steps import Steps
 from sepset.inference.temporal.verbs import Targets, targets_in
@@ -91,7 +94,6 @@ class Tracker:
 
         After an error the tracker is as it was.
         """
-        template = self._template
         cells = (
             self._with_step(observed or {}, unknown)
             if isinstance(observed, Mapping | None)
@@ -110,9 +112,14 @@ class Tracker:
             )
         self._front, self.log_likelihood = front, self.log_likelihood + float(log_z[0])
         self.ess = None if np.isnan(effective) else effective
-        self._recent = {name: own[-max(1, template.slices.order) :] for name, own in cells.items()}
+        self._recent = {name: own[-self._memory :] for name, own in cells.items()}
         self._answers = {name: table[:, -1] for name, table in found.by_target.items()}
         return self.beliefs
+
+    @property
+    def _memory(self) -> int:
+        """How many of the last steps' rows are still needed."""
+        return max(1, self._template.slices.order) + self._front.waiting
 
     def _with_step(self, observed: Mapping[str, Any], unknown: Unknown) -> dict[str, Array]:
         template, slices = self._template, self._template.slices
@@ -198,7 +205,7 @@ class Tracker:
             tracker._check()
         except Error:
             raise
-        except (ValueError, KeyError, TypeError) as error:
+        except (ValueError, LookupError, TypeError) as error:
             raise FormatError(f"It is not a whole saved tracker: {error}") from None
         return tracker
 
@@ -209,7 +216,7 @@ class Tracker:
         sound = [len(self._front.sights) == sights]
         sound += [each.keys() == self._recent.keys() for each in self._front.sights]
         for name, cells in self._recent.items():
-            sound.append(cells.shape == (min(self.steps, max(1, order)),))
+            sound.append(cells.shape == (min(self.steps, self._memory),))
             if name in template.layout.states and sound[-1]:
                 sound += ((cells >= -1) & (cells < len(template.states(name)))).tolist()
             now = (
@@ -220,7 +227,7 @@ class Tracker:
             raise ValueError("its last steps do not suit its model.")
         if self.steps:
             again = self._as_steps(self._recent).take(ints([0]), 1)
-            with suppress(ImpossibleEvidence):
+            with suppress(ImpossibleEvidence, NoExactMethod, TooLarge):
                 self._follower.advance(
                     self._front, again, ints([len(again.rows) - 1]), (), Answers()
                 )

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import sepset as ss
-from sepset.inference.temporal import parts, sweep
+from sepset.inference.temporal import exactly, parts, sweep
 from tests.sequences.models import (
     GRAPHS,
     NUMERIC,
@@ -113,8 +113,13 @@ def test_best_paths(name, seed, way):
 
 @every_model
 @some_seeds
-def test_forecasts_and_the_tracker(name, seed):
-    model, table = example(name, seed, blanks=0.0 if name == "switching ar" else None)
+@pytest.mark.parametrize("stretches", [False, True])
+def test_forecasts_and_the_tracker(name, seed, stretches, monkeypatch):
+    monkeypatch.setattr(exactly, "FEW_TERMS", 0 if stretches else 1e9)
+    monkeypatch.setattr(exactly, "_TERMS_WORTH_COMPILING", 0 if stretches else 1e9)
+    monkeypatch.setattr(exactly, "_FEW_STATES", 3)
+    monkeypatch.setattr(exactly, "fits", lambda _: not stretches or name in NUMERIC[7:-1])
+    model, table = example(name, seed)
     names, future = explained(model), dict.fromkeys(model.inputs, 1)
     ahead = ss.forecast(model, table, names, 3, sequence="id", given=future)
     filtered = ss.filter(model, table, names, sequence="id", use_target=True).with_columns(
@@ -131,12 +136,11 @@ def test_forecasts_and_the_tracker(name, seed):
             for each in names:
                 close(answers_in(so_far, each)[step], as_numbers(beliefs[each]))
         close(tracker.log_likelihood, ss.log_likelihood(model, part).sum())
-        count = 1 if name == "switching ar" else 3
         for each in names:
             close(answers_in(own, each), answers_in(expected, each))
             close(
-                answers_in(tracker.forecast(each, count, given=future), each),
-                answers_in(own, each)[:count],
+                answers_in(tracker.forecast(each, 3, given=future), each),
+                answers_in(own, each),
             )
 
 

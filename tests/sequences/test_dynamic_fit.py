@@ -151,3 +151,11 @@ def test_noise_keeps_its_line(prior, tmp_path):
         "a -> b", cpds={"a": ss.Gaussian(), "b": ss.Noise(1, slopes={"a": 2})}
     )
     assert ss.fit(line, {"a": [0.5, 1.5], "b": [3, 1]}, 0).cpd("b").variance == pytest.approx(5)
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(1, 5e5), (1e-4, 50.1)])
+def test_known_matrices_give_the_same_noise_in_any_units(scale, offset):
+    random, model = np.random.default_rng(0), ss.linear_system(1, transition=1, emission=1)
+    y = random.normal(size=300).cumsum() + 2 * random.normal(size=300)
+    plain, moved = (ss.fit(model, {"y": each}, restarts=1) for each in (y, y * scale + offset))
+    assert moved.cpd("y").variance / scale**2 == pytest.approx(plain.cpd("y").variance, rel=1e-2)

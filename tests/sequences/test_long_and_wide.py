@@ -247,3 +247,22 @@ def test_a_start_can_be_as_vague_as_floats_allow_and_an_explosion_is_refused():
         ss.filter(growing, {"y": [1.0, 1], "t": [0, 600]}, "x0", time="t")
     with pytest.raises(ss.TooLarge, match="slope above 1"):
         ss.forecast(growing, {"y": [1.0]}, "x0", 1100)
+
+
+def test_a_switching_autoregression_with_blanks_is_filtered_in_linear_work():
+    model, table = example("switching ar", 0, lengths=[300], blanks=0.1)
+    total = ss.log_likelihood(model, table, per="sequence")
+    assert ss.log_likelihood(model, table).sum() == pytest.approx(total[0])
+    assert ss.filter(model, table, "x").row(-1) == pytest.approx(
+        ss.smooth(model, table, "x").row(-1)
+    )
+    with pytest.raises(ss.NoExactMethod, match="Particles"):
+        ss.forecast(model, table, "y", 24)
+
+
+def test_a_forecast_from_an_observed_step_needs_no_joint_state():
+    model = chains(40, np.random.default_rng(0))
+    data = ss.sample(model, 3, seed=0)
+    given = {f"{name}[2]": data[name][2] for name in data.columns}
+    expected = [ss.query(model.unroll(6), f"y9[{step}]", given)[1] for step in (3, 4, 5)]
+    assert ss.forecast(model, data, "y9", 3)["y9=1"].to_list() == pytest.approx(expected)

@@ -31,6 +31,7 @@ TIMES = {
     "fractions": ([f"2024/1/2 9:00:0{p / 4}" for p in PLACES], None),
     "clock": ([f"{9 + p}:15" for p in PLACES], None),
     "compact days": ([int(each) for each in ranged("D").strftime("%Y%m%d")], None),
+    "compact quarters": ([int(each) for each in ranged("QS").strftime("%Y%m")], None),
     "compact months": ([int(each) for each in ranged("MS", "2023-11-01").strftime("%Y%m")], None),
     "weeks": (ranged("W"), None),
     "month starts": (ranged("MS"), None),

@@ -50,7 +50,7 @@ def read_times(frame: Frame, header: str, step: Step) -> Array:
     if times.dtype.kind not in "iu":
         return times
     times = times.astype(np.int64, copy=False)
-    return times if step is not None and _as_number(step) is not None else _if_dates(times, step)
+    return times if step is not None and _as_number(step) is not None else _if_dates(times)
 
 
 def _as_number(step: Step) -> Any:
@@ -63,8 +63,8 @@ def _as_number(step: Step) -> Any:
     )
 
 
-def _if_dates(numbers: Ints, step: Step) -> Array:
-    """Such as 20240131 or 202401, if they all are, and counting would leave false gaps."""
+def _if_dates(numbers: Ints) -> Array:
+    """Such as 20240131 or 202401, if they all are. Counting would leave false gaps."""
     low = int(numbers[0])
     has_days = 1800_01_01 <= low <= 2200_12_31
     if not (has_days or 1800_01 <= low <= 2200_12):
@@ -75,8 +75,7 @@ def _if_dates(numbers: Ints, step: Step) -> Array:
         return numbers
     first = ((years - 1970) * 12 + month - 1).view("M8[M]")
     dates = first + (days - 1).view("m8[D]")
-    valid, spans = (dates.astype("M8[M]") == first).all(), np.ptp(numbers // 100) > 0
-    return dates.astype("M8[us]") if valid and (spans or step is not None) else numbers
+    return dates.astype("M8[us]") if (dates.astype("M8[M]") == first).all() else numbers
 
 
 def _from_cells(frame: Frame, header: str) -> Array:

@@ -147,7 +147,7 @@ def read_timeline(frame: Frame, timing: Timing, usual_step: Step = None) -> Time
         apart[starts[1:-1] - 1] = 0
         return apart
 
-    step, times = timing.step, clock.read_times(frame, header, timing.step)
+    step, times = timing.step, clock.read_times(frame, header, timing.step or usual_step)
     if step is None and usual_step is not None and clock.suits(usual_step, times):
         step = usual_step
     ordered = times if order is None else times[order]

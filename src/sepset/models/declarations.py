@@ -146,9 +146,11 @@ class Declarations(Model):
 
     def _take_states_from(self, variable: str, entries: Any) -> None:
         """A table whose rows name their states declares them."""
+        if not self._states.keys().isdisjoint(self.same_states_as(variable)):
+            return
         if isinstance(entries, Table):
-            self._states.setdefault(variable, entries.states)
-        elif variable not in self._states and isinstance(entries, Mapping) and entries:
+            self._states[variable] = entries.states
+        elif isinstance(entries, Mapping) and entries:
             row = next(iter(entries.values())) if self._parents[variable] else entries
             if isinstance(row, Mapping):
                 self._states[variable] = States.declare(variable, list(row))
@@ -213,6 +215,10 @@ class Declarations(Model):
     def constraints(self) -> dict[str, Constraints]:
         return dict(self._constraints)
 
+    def own_name(self, variable: str) -> str:
+        """The one of `own_variables` that it stands for."""
+        return variable
+
     def same_states_as(self, variable: str) -> list[str]:
         """The variables, this one included, that ties force to have the same states."""
         return self._shared_states.get(variable, [variable])
@@ -241,8 +247,8 @@ class Declarations(Model):
             raise ModelError(
                 self._incomplete(name)
                 if name in self._kinds
-                else f"The table of {name!r} needs the states of {axes[domains.index(None)]!r}. "
-                "Declare them in states=."
+                else f"The table of {name!r} needs the states of "
+                f"{self.own_name(axes[domains.index(None)])!r}. Declare them in states=."
             )
         return Family(name, axes, cast(tuple[States, ...], domains))
 

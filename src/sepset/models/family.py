@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from math import prod
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -209,7 +209,7 @@ def capital(text: str) -> str:
 
 def by_labels(entries: Any) -> Any:
     """A pandas frame or series as mappings, on the axes where it has labels of its own."""
-    if not type(entries).__module__.startswith("pandas") or not hasattr(entries, "axes"):
+    if not _is_pandas(entries):
         return entries
     labelled = [type(axis).__name__ != "RangeIndex" for axis in entries.axes]
     if not any(labelled):
@@ -220,3 +220,23 @@ def by_labels(entries: Any) -> Any:
     if labelled[1:] == [True]:
         values = [dict(zip(entries.columns.tolist(), row, strict=True)) for row in values]
     return dict(zip(entries.index.tolist(), values, strict=True))
+
+
+def in_order(entries: Any, what: str, *axes: Sequence[str]) -> Any:
+    """A pandas frame or series as an array whose last axes follow these names, if it has labels."""
+    if isinstance(entries, Mapping):
+        return {key: in_order(each, what, *axes) for key, each in entries.items()}
+    if not _is_pandas(entries):
+        return entries
+    for axis, names in zip(reversed(range(entries.ndim)), reversed(axes), strict=False):
+        if type(labels := entries.axes[axis]).__name__ != "RangeIndex":
+            if sorted(map(str, labels)) != sorted(names):
+                raise ModelError(f"{what} has the labels {listing(labels)}, not {listing(names)}.")
+            entries = entries.take(list(map(list(map(str, labels)).index, names)), axis=axis)
+    if entries.ndim > len(axes) and type(entries.index).__name__ != "RangeIndex":
+        return dict(zip(entries.index.tolist(), entries.to_numpy(), strict=True))
+    return entries.to_numpy()
+
+
+def _is_pandas(entries: Any) -> bool:
+    return type(entries).__module__.startswith("pandas") and hasattr(entries, "axes")

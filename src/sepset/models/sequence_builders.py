@@ -17,7 +17,7 @@ from sepset.models.cpds.noise import Noise
 from sepset.models.cpds.poisson import Poisson
 from sepset.models.cpds.protocol import CPD
 from sepset.models.dynamic import DynamicNetwork
-from sepset.models.family import by_labels
+from sepset.models.family import by_labels, in_order
 from sepset.models.slices import Lagged, at_step
 
 _KINDS = {"categorical": None, "gaussian": Gaussian, "poisson": Poisson}
@@ -208,7 +208,9 @@ def _regressions(
         return {name: Gaussian() for name in names}
     if matrix is None:
         raise ModelError(f"{labels[1]}= needs {labels[0]}= too.")
-    count = len(names)
+    count, columns = len(names), [Lagged.of(each).variable for each in causes or ()]
+    matrix = in_order(matrix, f"{labels[0]}=", *filter(None, (names, columns)))
+    noise = in_order(noise, f"{labels[1]}=", names, names)
     effects = _matrix(matrix, labels[0], (count, len(causes or [1])))
     if noise is None:
         known = (dict(zip(causes or (), row.tolist(), strict=False)) for row in effects)

@@ -117,6 +117,9 @@ class Template(BayesianNetwork):
             raise unknown("variable", name, self.own_variables)
         return name
 
+    def own_name(self, variable: str) -> str:
+        return self._slices.variable_of[variable]
+
     def versions_of(self, variable: str) -> Sequence[str]:
         return [name for name, own in self._slices.variable_of.items() if own == variable]
 

@@ -102,14 +102,12 @@ class Window(BayesianNetwork):
 
     @property
     def interface(self) -> tuple[list[str], list[str]]:
-        """For one step: what the last one hands on to it, and in the same order what it does."""
-        slices, both = self._template.slices, (list[str](), list[str]())
+        """What the past hands on to it, and in the same order what it hands on."""
+        slices, both, last = self._template.slices, (list[str](), list[str]()), self._length - 1
         for name in sorted(self._own):  # A saved message must not depend on a file's order of keys.
-            reach = min(slices.depth[name], self._first)
-            both[0].extend(self.name_of(name, -lag) for lag in range(1, reach + 1))
-            both[1].extend(
-                self.name_of(name, -lag) for lag in range(min(reach + 1, slices.depth[name]))
-            )
+            before, after = (min(slices.depth[name], self._first + more) for more in (0, last + 1))
+            both[0].extend(self.name_of(name, -lag) for lag in range(1, before + 1))
+            both[1].extend(self.name_of(name, last - lag) for lag in range(after))
             if name in slices.static:
                 both[0].extend([name] if self._first else [])
                 both[1].append(name)

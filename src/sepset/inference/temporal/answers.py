@@ -14,7 +14,8 @@ from sepset.core.machine import require_memory
 from sepset.inference.queries import ADVICE
 from sepset.inference.temporal.drawing import fill_forwards
 from sepset.inference.temporal.engine import Answers, Goal, Request
-from sepset.inference.temporal.fronts import Exactly, Follower, Front
+from sepset.inference.temporal.exactly import Exactly
+from sepset.inference.temporal.fronts import Follower, Front
 from sepset.inference.temporal.particles import Particles
 from sepset.inference.temporal.parts import Pass
 from sepset.inference.temporal.steps import ALWAYS, NEVER, Steps

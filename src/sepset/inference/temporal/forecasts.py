@@ -15,10 +15,13 @@ from sepset.inference.evidence import entries
 from sepset.inference.row_engines import read_rows
 from sepset.inference.temporal import answers
 from sepset.inference.temporal.engine import Answers, Goal, Request
-from sepset.inference.temporal.fronts import Exactly, Follower, Front, key_of
+from sepset.inference.temporal.exactly import Exactly
+from sepset.inference.temporal.fronts import Follower, Front, key_of
 from sepset.inference.temporal.parts import Pass
 from sepset.inference.temporal.steps import Steps
 from sepset.models.template import Template
+
+_FEW_STEPS = 12
 
 
 def given_columns(
@@ -86,7 +89,7 @@ def ahead(
     found: Answers,
 ) -> None:
     for step in range(count):
-        own = Exactly(count - 1 - step) if follower.exact else follower
+        own = Exactly(is_forecast=True) if follower.exact else follower
         front = own.advance(front, steps, first + step, targets, found).front
 
 
@@ -98,14 +101,18 @@ def forecast(
     follower: Follower,
 ) -> dict[str, Array]:
     """For each sequence in turn, the answers for `count` steps."""
-    recent, first = with_future(steps, count, given, past=steps.template.slices.order)
-    found = answers.room_for(recent, targets)
+    given_columns(steps.template, given, count, "given")  # A mistake shows before the long pass.
     try:
-        for sequences, front in _fronts(steps, follower):
+        fronts = _fronts(steps, follower)
+        past = steps.template.slices.order + max(front.waiting for _, front in fronts)
+        recent, first = with_future(steps, count, given, past=past)
+        found = answers.room_for(recent, targets)
+        for sequences, front in fronts:
             ahead(front, recent, first[sequences], count, tuple(targets), follower, found)
         tables = found.by_target
     except NoExactMethod:
-        if not follower.exact:
+        # A Gaussian message that meets an unobserved state can only be unrolled from the start.
+        if not follower.exact or count > _FEW_STEPS:
             raise
         whole, first = with_future(steps, count, given)
         tables = answers.posteriors(whole, Goal.SMOOTH, targets)[0]
@@ -124,7 +131,7 @@ def _fronts(steps: Steps, follower: Follower) -> list[tuple[Ints, Front]]:
         ]
     messages, log_z = dict[str, dict[int, Floats]](), np.zeros(len(timeline.lengths))
     for (component, kind), sweeper in whole.sweepers.items():
-        leaving = messages[key_of(component, kind)] = {}
+        leaving = messages[key_of(component, kind.__name__)] = {}
         log_z += sweeper.run(steps.template.values, Answers(), leaving)[0]
     for segments in whole.unrolled:
         log_z += segments.answer(whole.request, Answers())

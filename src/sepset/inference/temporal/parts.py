@@ -29,7 +29,7 @@ SightOf = Callable[[str, int], int]
 Key = tuple[Variables, type[Engine]]
 """A component, and the engine for one of its parts."""
 
-_FEW_TERMS, _NARROWER = 20_000, 30
+FEW_TERMS, _NARROWER = 20_000, 30
 _SHORT = 30
 """An unrolled network of more steps is no easier than its slices."""
 
@@ -153,7 +153,7 @@ class Pass:
             node.cpd in template.sharp for node in chain.window.layout.nodes
         ):
             return False
-        if chain.term_count <= _FEW_TERMS:
+        if chain.term_count <= FEW_TERMS:
             return True
         usual = self._engine(kind, variables, self._usual_sight, step)
         assert isinstance(usual, Chain)

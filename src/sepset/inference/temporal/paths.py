@@ -94,7 +94,7 @@ def _k_best(steps: Steps, names: list[str], unseen: set[str], k: int) -> Any:
         for name, parts in paths.items():
             by_step = [by_name[window.name_of(name, step)] for step in range(length)]
             parts.append(np.column_stack(by_step).reshape(-1))
-    at, rank, score = map(np.concatenate, (places, ranks, scores))
+    at, rank, score = np.concatenate(places), np.concatenate(ranks), np.concatenate(scores)
     row = at if timeline.row_of is None else timeline.row_of[at]
     order = np.lexsort((row, rank))
     order = order[row[order] >= 0]

@@ -24,9 +24,6 @@ from sepset.inference.temporal.engine import ADVICE, Answers, Goal, Request
 from sepset.inference.temporal.steps import ALWAYS, Steps
 from sepset.models.window import Window, window_of
 
-_MOST_UNROLLED = 500_000
-"""Variables in all the networks of one pass that must not look ahead."""
-
 
 class Segments:
     def __init__(self, steps: Steps, variables: tuple[str, ...]) -> None:
@@ -47,9 +44,7 @@ class Segments:
         return np.logical_or.reduce(list(map(self.steps.blanks, columns)))  # type: ignore[no-any-return]
 
     def is_long(self, most: int) -> bool:
-        """Whether only states are left open between steps, in some segment of more than so many."""
-        discrete = all(map(self.steps.template.domain, self._open))
-        return bool(self._open and discrete and self._cuts[2].max() > most)
+        return bool(self._open and self._cuts[2].max() > most)
 
     def longest_blank_number(self) -> int:
         """The most steps in a row at which some number that is handed on is blank."""
@@ -81,11 +76,6 @@ class Segments:
         require_memory(
             1500.0 * longest * len(self.variables), f"Unrolling {longest:,} steps", ADVICE
         )
-        if prefixes and longest**2 / 2 * len(self.variables) > _MOST_UNROLLED:
-            raise TooLarge(
-                f"Answering step by step would unroll up to {longest:,} steps for each. smooth and "
-                f"log_likelihood(per='sequence') are cheaper. {ADVICE}"
-            )
         for phase in range(int(phases.max()) + 1):
             own, sizes = first[chosen := phases == phase], lengths[chosen]
             present = np.flatnonzero(np.bincount(sizes)).tolist()

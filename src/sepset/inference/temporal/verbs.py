@@ -13,7 +13,7 @@ from sepset.core.errors import DataError, ModelError, listing
 from sepset.core.graphs import names_in
 from sepset.core.machine import require_memory
 from sepset.data.clock import Step
-from sepset.data.coding import Unknown, find_headers
+from sepset.data.coding import Unknown
 from sepset.data.frames import Labels, polars_frame, under_free_names
 from sepset.data.tables import Data
 from sepset.data.timeline import SequenceColumns, Timing
@@ -22,7 +22,7 @@ from sepset.inference.temporal import answers, forecasts
 from sepset.inference.temporal.answers import Method, follower_of
 from sepset.inference.temporal.drawing import fill_forwards
 from sepset.inference.temporal.engine import Answers, Goal, Request
-from sepset.inference.temporal.steps import Steps, read_steps
+from sepset.inference.temporal.steps import NEVER, Steps, read_steps
 from sepset.models.dynamic import DynamicNetwork, template_of
 from sepset.models.template import Template
 
@@ -106,10 +106,10 @@ def by_row(
     if inputs := [name for name in targets if name in template.slices.inputs]:
         raise ModelError(f"{listing(inputs)} is an input, which the model does not explain.")
     data = timing.frame_of(data, template.column_names)
-    if use_target is None:
-        others = find_headers(data, template.column_names, (*targets, *template.slices.inputs))
-        use_target = not others.keys() - {*template.layout.spelt_out(template.masked)}
     steps = read_steps(template, data, timing, unknown, () if use_target else targets)
+    shown = (name for name, sight in steps.sights.items() if sight != NEVER)
+    if use_target is None and set(shown) <= set(template.slices.inputs):
+        steps = read_steps(template, data, timing, unknown)
     (found, effective) = answers.posteriors(steps, goal, targets, follower)
     timeline = steps.timeline
     columns = answer_columns(

@@ -89,11 +89,7 @@ def observe(
         if name in settled or name in typing.numeric or model.domain(name) == NUMBERS:
             continue
         group = model.same_states_as(name)
-        name = (
-            name
-            if name in model.column_names
-            else next(filter(model.column_names.__contains__, group))
-        )
+        name = model.own_name(name)
         own = {n: columns[n] for n in group if n in columns}
         found = (
             _implied(model, name, kinds.get(model.cpd_name(name)), settled, own, frame)
@@ -129,6 +125,15 @@ def observe(
     intervened = rows_set(model, frame, interventions)
     if isinstance(model, Template):
         require_shown(model, rows, intervened)
+        for name in sorted(typing.numeric & headers.keys() - set(model.slices.inputs)):
+            if not np.nan_to_num(
+                np.asarray(rows.numbers[model.layout.columns[name]])[:1000] % 1
+            ).any():
+                notes.append(
+                    f"The whole numbers of {name!r} were taken for measurements. If they are "
+                    f"symbols or counts, say so: types={{{name!r}: 'discrete'}} (--type "
+                    f"{name}=discrete)."
+                )
         steps = Steps.arranged(model, timeline, rows, intervened)
         if shaping and any(cpd.needs_shape for cpd in model.kinds.values()):
             shapes = _shapes(model, flat_rows(steps), idle_steps(steps))

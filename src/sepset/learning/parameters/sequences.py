@@ -112,8 +112,8 @@ class SequenceObservations(Observations):
 
     @property
     def echoes(self) -> dict[int, int]:
-        numbers, lags = self.model.layout.columns, self.steps.template.slices.lags
-        return {numbers[name]: numbers[lags[name].variable] for name in lags if name in numbers}
+        numbers, nodes = self.model.layout.columns, self.steps.template.slices.variable_of
+        return {numbers[n]: numbers[own] for n, own in nodes.items() if n != own and n in numbers}
 
     @property
     def timing(self) -> Timing:

@@ -63,9 +63,10 @@ class Sketcher:
             if index not in rest:  # With no hint of a link, EM would start on a saddle.
                 sign = random.choice([1, 1, 1, -1])
                 numbers[index] = 0.8 * sign * numbers[source] + 0.6 * numbers[index]
-        if rest and any(density.sets_scale for density in self._densities.values()):
+        if rest and any(density.known_line is not None for density in self._densities.values()):
             scale = np.mean([numbers[index].std() for index in rest])
-            numbers = [each if i in rest else each * scale for i, each in enumerate(numbers)]
+            centres = self._centres({index: float(numbers[index].mean()) for index in rest})
+            numbers = [n if i in rest else n * scale + centres[i] for i, n in enumerate(numbers)]
         states: dict[int, Ints] = {}
         members = dict.fromkeys(variable for node in layout.nodes for variable in node.states)
         for variable in sorted(members, key=self._latent.__getitem__):
@@ -111,6 +112,19 @@ class Sketcher:
                 counts[place], density.statistics(cases, self._weights_for(node)[None])
             )
         return counts
+
+    def _centres(self, known: Mapping[int, float]) -> Floats:
+        """Means for all the numbers that suit the known ones and the known lines."""
+        unit = np.eye(len(self._rows.numbers))
+        rules = [(1e6 * unit[index], 1e6 * mean) for index, mean in known.items()]
+        rules += [(unit[index] - unit[source], 0.0) for index, source in self._echoes.items()]
+        for node in self._layout.nodes:
+            if (line := self._densities[node.cpd].known_line) is not None:
+                weight = 1e3 if node.numbers[-1] in known else 1e-2
+                row = np.append(-line[0, 1:], 1) @ unit[list(node.numbers)]
+                rules.append((weight * row, weight * line[0, 0]))
+        rows, sides = map(np.array, zip(*rules, strict=True))
+        return np.asarray(np.linalg.lstsq(rows, sides)[0], float)
 
     def _weights_for(self, node: Node) -> Floats:
         """Where a number is mostly blank, filling it in would bury what the other rows show."""

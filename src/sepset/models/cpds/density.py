@@ -36,8 +36,8 @@ class Density(CPD):
     """Whether its numbers are whole, so that `log_density` gives probabilities."""
     linear: ClassVar[bool] = False
     """Whether it is linear and Gaussian, so that its numbers need not be observed."""
-    sets_scale: ClassVar[bool] = False
-    """Whether it ties the units of its numbers to each other's, whatever is learned."""
+    known_line: Floats | None = None
+    """By configuration, an intercept and slopes that are never learned."""
     diagonal = False
     """Whether `equations` and `statistics` leave out how its own numbers vary together."""
 

@@ -25,6 +25,7 @@ from sepset.models.cpds import gaussian_rows as passes
 from sepset.models.cpds.density import Density
 from sepset.models.cpds.gaussian_algebra import INTERCEPT, SLOPES, VARIANCE, Shape
 from sepset.models.cpds.protocol import Cases
+from sepset.models.family import in_order
 
 _UNLIKELY, _DIFFERING = 0.002, 0.1
 _FORMS = ("full", "diagonal", "tied")
@@ -316,6 +317,10 @@ class MultivariateGaussian(Gaussian):
         names = list(names_in(columns, "The columns"))
         if not names:
             raise ModelError("A MultivariateGaussian needs at least one column.")
+        mean, covariance = (
+            in_order(mean, "mean=", names),
+            in_order(covariance, "covariance=", *[names] * (1 + (form != "diagonal"))),
+        )
         Density.__init__(self, columns=names, mean=mean, covariance=covariance, form=_checked(form))
 
     def number_names(self, variable: str) -> tuple[str, ...]:

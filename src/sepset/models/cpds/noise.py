@@ -18,7 +18,7 @@ class Noise(Gaussian):
 
     kind = "noise"
     learned = ("variance",)
-    sets_scale = True
+    known_line: Floats
 
     def __init__(
         self, mean: Any = 0.0, variance: Any = None, slopes: Mapping[str, Any] | None = None
@@ -30,7 +30,7 @@ class Noise(Gaussian):
         whole = Gaussian(
             self._given.get("mean"), self._given.get("variance", 1.0), self._given.get("slopes")
         ).bind(self.family)
-        self._line = whole.parts[:, :-1]
+        self.known_line = whole.parts[:, :-1]
         if "variance" in self._given:
             self._set(whole.parts)
 
@@ -39,12 +39,12 @@ class Noise(Gaussian):
 
     def _squares(self, statistics: Floats) -> Floats:
         """By configuration, the sum of the squared distances from the line."""
-        (weights, means, spreads), width = self._records(statistics), self._line.shape[1]
+        (weights, means, spreads), width = self._records(statistics), self.known_line.shape[1]
         scatter = statistics.reshape(len(weights), -1)[:, 1 + width :].reshape(-1, width, width)
-        across = np.column_stack([-self._line[:, 1:], np.ones(len(weights))])
+        across = np.column_stack([-self.known_line[:, 1:], np.ones(len(weights))])
         within = 2 * np.einsum("ci,cij,cj->c", across, np.tril(scatter), across)
         within -= (across**2 * spreads).sum(axis=1)
-        offset = (across * means).sum(axis=1) - self._line[:, 0]
+        offset = (across * means).sum(axis=1) - self.known_line[:, 0]
         return np.asarray(np.maximum(within, 0) + weights * offset**2)
 
     def _usual(self, statistics: Floats) -> float:
@@ -55,7 +55,7 @@ class Noise(Gaussian):
         weights, usual = self.support(statistics), self._usual(statistics)
         variances = np.full(len(weights), usual)
         np.divide(self._squares(statistics), weights, out=variances, where=weights > 0)
-        return np.column_stack([self._line, np.maximum(variances, FLOOR * usual)]).reshape(-1)
+        return np.column_stack([self.known_line, np.maximum(variances, FLOOR * usual)]).reshape(-1)
 
     def imagine(
         self, statistics: Floats, rows: float | None, like: Density | None = None
@@ -65,7 +65,7 @@ class Noise(Gaussian):
         weights[:] = (
             np.exp(-np.minimum(self.support(statistics) / 2, 100)) if rows is None else rows
         )
-        means[:, :-1], means[:, -1] = centre, self._line @ np.append(1, centre)
+        means[:, :-1], means[:, -1] = centre, self.known_line @ np.append(1, centre)
         spreads[:, -1] = weights * (like.parts[:, -1] if like else self._usual(statistics))
         return imagined
 
