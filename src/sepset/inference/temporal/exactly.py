@@ -84,17 +84,16 @@ class _Step:
             if can_wait:
                 return None
             raise
-        # A Gaussian message could not go on if a state that it depends on were blank later.
-        parents = (p.variable for v in parts.get(Kalman, ()) for p in self._slices.parents[v])
-        if (
-            can_wait
-            and self._front.steps
-            and any(v in component and template.domain(v) for v in parents)
-        ):
+        # A Gaussian message could not go on if a state that it depends on were blank later. An
+        # autoregression, in which nothing stands between the number and its readings, needs none.
+        own = parts.get(Kalman, ())
+        parents = [parent for name in own for parent in self._slices.parents[name]]
+        switches = any(name in component and template.domain(name) for name, _ in parents)
+        if can_wait and switches and all(lag or name not in own for name, lag in parents):
             return None
         found = [
-            engine_for(template, kind, own, self._sight_of, self._request, self._front.steps)
-            for kind, own in parts.items()
+            engine_for(template, kind, part, self._sight_of, self._request, self._front.steps)
+            for kind, part in parts.items()
         ]
         for chain in (each for each in found if isinstance(each, Chain)):
             # A large program pays only if later steps will use it again.
