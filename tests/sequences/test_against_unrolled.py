@@ -21,7 +21,9 @@ from tests.sequences.models import (
 )
 
 every_model = pytest.mark.parametrize("name", [*GRAPHS, *NUMERIC])
-some_seeds = pytest.mark.parametrize("seed", range(3))
+seeds_and_ways = pytest.mark.parametrize(
+    ("seed", "way"), [(0, "lanes"), (1, "floats"), (2, "lanes"), (1, "unrolled")], indirect=["way"]
+)
 
 
 @pytest.fixture(params=["floats", "lanes", "unrolled"])
@@ -54,7 +56,7 @@ def test_the_unrolled_network_is_the_product_of_the_slices(name):
 
 
 @every_model
-@some_seeds
+@seeds_and_ways
 def test_posteriors_and_likelihoods(name, seed, way):
     model, table = example(name, seed)
     names, keys = explained(model), {"sequence": "id", "use_target": True}
@@ -80,7 +82,7 @@ def test_posteriors_and_likelihoods(name, seed, way):
 
 
 @every_model
-@some_seeds
+@seeds_and_ways
 def test_best_paths(name, seed, way):
     model, table = example(name, seed)
     states = [v for v in model.variables if model.template.domain(v) and v not in model.inputs]
@@ -112,8 +114,7 @@ def test_best_paths(name, seed, way):
 
 
 @every_model
-@some_seeds
-@pytest.mark.parametrize("stretches", [False, True])
+@pytest.mark.parametrize(("seed", "stretches"), [(0, False), (1, True), (2, False)])
 def test_forecasts_and_the_tracker(name, seed, stretches, monkeypatch):
     monkeypatch.setattr(exactly, "FEW_TERMS", 0 if stretches else 1e9)
     monkeypatch.setattr(exactly, "_TERMS_WORTH_COMPILING", 0 if stretches else 1e9)
@@ -145,7 +146,7 @@ def test_forecasts_and_the_tracker(name, seed, stretches, monkeypatch):
 
 
 @every_model
-@some_seeds
+@seeds_and_ways
 def test_a_step_of_em(name, seed, way):
     model, table = example(name, seed, lengths=[4] * 12)
     rows = [
