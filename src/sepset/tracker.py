@@ -94,13 +94,9 @@ class Tracker:
 
         After an error the tracker is as it was.
         """
-        cells = (
-            self._with_step(observed or {}, unknown)
-            if isinstance(observed, Mapping | None)
-            else None
-        )
-        if cells is None:
+        if not isinstance(observed, Mapping | None):
             raise DataError("A step maps variables to their values, such as {'y': 2}.")
+        cells = self._with_step(observed or {}, unknown)
         steps = self._as_steps(cells)
         at, found = ints([steps.timeline.size - 1]), answers.room_for(steps, self._targets)
         front, log_z, effective = self._follower.advance(
@@ -134,7 +130,7 @@ class Tracker:
         for name in slices.inputs:
             if now.blanks(name)[0]:
                 raise DataError(f"The input {name!r} needs a value at every step.")
-        for name in (c for v in slices.static if self.steps for c in template.columns_of(v)):
+        for name in template.static_columns if self.steps else ():
             if not now.blanks(name)[0] and cells[name][-1] != cells[name][-2]:
                 raise DataError(f"{name!r} is static, so it keeps what the first step gave it.")
             cells[name][-1] = cells[name][-2]

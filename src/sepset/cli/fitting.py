@@ -269,7 +269,7 @@ def fit(
         )
     for name in skipped:
         console.note(f"Note: * left out the column {name!r}, in which hardly two rows are alike.")
-    for name in network_of(fitted).masked:
+    for name in fitted.masked:
         console.note(f"The variable {name!r} is hidden, so its column was not used.")
     _finish(fitted, output, as_json)
 

@@ -48,12 +48,9 @@ def timing(
     step: str | None,
 ) -> dict[str, Any]:
     """The arguments of a verb. By default they are those of the model's fit, if the data suits."""
-    fitted = isinstance(model, DynamicNetwork) and model.is_fitted
-    before = (
-        model.template.training.timing
-        if isinstance(model, DynamicNetwork) and fitted
-        else NO_TIMING
-    )
+    before = NO_TIMING
+    if isinstance(model, DynamicNetwork) and model.is_fitted:
+        before = model.template.training.timing
     keys = arguments.names(sequence, frame.names)
     if sequence is None and before.sequence and all(map(frame.header, before.sequence)):
         keys = list(before.sequence)

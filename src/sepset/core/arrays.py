@@ -1,6 +1,7 @@
 """Array types, and small helpers for the flat arrays that kernels read."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from itertools import accumulate
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,6 +12,7 @@ Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 Array = NDArray[Any]
 
+_Key = TypeVar("_Key")
 _Scalar = TypeVar("_Scalar", bound=np.generic)
 
 
@@ -23,6 +25,12 @@ def starts_of(lengths: Ints | Flags) -> Ints:
     starts = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=starts[1:])
     return starts
+
+
+def places_of(sizes: Mapping[_Key, int], start: int = 0) -> tuple[dict[_Key, slice], int]:
+    """Of parts that lie end to end, and where the last one ends."""
+    starts = list(accumulate(sizes.values(), initial=start))
+    return dict(zip(sizes, map(slice, starts, starts[1:]), strict=False)), starts[-1]
 
 
 def read_only(array: NDArray[_Scalar]) -> NDArray[_Scalar]:

@@ -110,3 +110,11 @@ def require_same_variables(first: Sequence[str], second: Sequence[str], both: st
     shared = set(first) & set(second)
     if odd := [name for name in (*first, *second) if name not in shared]:
         raise ModelError(f"{both} need the same variables, but only one has {listing(odd)}.")
+
+
+def merge_groups(groups: dict[str, list[str]], a: str, b: str) -> None:
+    """Make two names share one list of members. A new name starts as a group of its own."""
+    small, large = sorted((groups.setdefault(a, [a]), groups.setdefault(b, [b])), key=len)
+    if small is not large:
+        large += small
+        groups.update(dict.fromkeys(small, large))

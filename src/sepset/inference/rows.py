@@ -35,7 +35,7 @@ from sepset.inference.row_engines import (
 from sepset.inference.temporal import paths, verbs
 from sepset.inference.temporal.answers import Method
 from sepset.inference.temporal.engine import Goal
-from sepset.inference.temporal.steps import read_steps
+from sepset.inference.temporal.steps import read_rows_and_steps
 from sepset.models.base import Model, require_model
 from sepset.models.dynamic import DynamicNetwork
 from sepset.models.network import require_network
@@ -90,15 +90,10 @@ def impute(
     timing = Timing.of(sequence, time, step)
     if isinstance(model, DynamicNetwork):
         template = model.template
-        frame = timing.frame_of(data, template.column_names)
-        steps, rows = (
-            read_steps(template, frame, timing, unknown),
-            read_rows(template, frame, unknown)[1],
-        )
-        found = paths.imputed(steps, [n for n in _lacking(template, rows) if steps.sights[n]])
-        static = {
-            name: steps.timeline.by_row(steps.column(name)) for name in _lacking(template, rows)
-        }
+        frame, rows, steps = read_rows_and_steps(template, data, timing, unknown)
+        lacking = _lacking(template, rows)
+        found = paths.imputed(steps, [name for name in lacking if steps.sights[name]])
+        static = {name: steps.timeline.by_row(steps.column(name)) for name in lacking}
         return _filled(template, frame, rows, static | found)
     timing.require_none()
     frame, rows = read_rows(model, data, unknown)

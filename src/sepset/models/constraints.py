@@ -11,7 +11,7 @@ import numpy as np
 
 from sepset.core.arrays import Flags, Ints
 from sepset.core.errors import ModelError, listing, unknown
-from sepset.core.graphs import Parents, names_in
+from sepset.core.graphs import Parents, merge_groups, names_in
 from sepset.core.states import Configuration, States
 from sepset.models.family import Family
 from sepset.models.table import Table
@@ -59,10 +59,7 @@ def sharing_states(
         for pair in zip((*parents[first], first), (*parents[other], other), strict=True)
     )
     for a, b in chain(tied, alike):
-        small, large = sorted((groups.setdefault(a, [a]), groups.setdefault(b, [b])), key=len)
-        if small is not large:
-            large += small
-            groups.update(dict.fromkeys(small, large))
+        merge_groups(groups, a, b)
     return groups
 
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from functools import cached_property
-from itertools import accumulate, chain, compress, count
+from itertools import chain, compress, count
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sepset.core.arrays import Flags, Floats, Ints, ints, starts_of, weighted_log
+from sepset.core.arrays import Flags, Floats, Ints, ints, places_of, starts_of, weighted_log
 from sepset.core.errors import ModelError
 from sepset.core.factor_graph import FactorGraph, Parameters
 from sepset.core.graphs import Parents
@@ -52,13 +52,13 @@ class Layout(Numbering):
         self.table_start = starts_of(ints(family.size for family in self.families.values()))
         self.size = int(self.table_start[-1])
         require_memory(32 * self.size, "This model", "Use fewer parents or states.")
-        self.places, _ = _places({name: each.size for name, each in self.families.items()}, 0)
+        self.places, _ = places_of({name: each.size for name, each in self.families.items()})
         others = (name for name in families if name in kinds)
         self.densities = {name: density for name in others if (density := kinds[name].density)}
-        self.value_places, self.value_count = _places(
+        self.value_places, self.value_count = places_of(
             {name: each.size for name, each in self.densities.items()}, self.size
         )
-        self.statistic_places, self.statistic_count = _places(
+        self.statistic_places, self.statistic_count = places_of(
             {name: each.statistics_size for name, each in self.densities.items()}, self.size
         )
         self.columns_of = columns_of
@@ -221,9 +221,3 @@ class Layout(Numbering):
     def spread_tables(self, by_table: Sequence[object] | np.ndarray) -> np.ndarray:
         """Each table's value, at each of its entries."""
         return np.repeat(np.asarray(by_table), np.diff(self.table_start))
-
-
-def _places(sizes: Mapping[str, int], start: int) -> tuple[dict[str, slice], int]:
-    """Of parts that lie end to end, and where the last one ends."""
-    starts = list(accumulate(sizes.values(), initial=start))
-    return dict(zip(sizes, map(slice, starts, starts[1:]), strict=False)), starts[-1]

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from sepset.core.errors import ModelError, listing, unknown
-from sepset.core.graphs import GraphLike, Parents, names_in, parents_from
+from sepset.core.graphs import GraphLike, Parents, merge_groups, names_in, parents_from
 
 MOST_LAG = 1000
 _TIMED = re.compile(r"(.*?\S)\s*\[\s*[tT]\s*(?:([-+\u2212])\s*([0-9]{1,9})\s*)?\]", re.DOTALL)
@@ -137,10 +137,7 @@ class Slices:
         groups = {name: [name] for name in self.parents if name not in self.inputs}
         for child, own in self.parents.items():
             for parent in (each.variable for each in own if each.variable in groups):
-                small, large = sorted((groups[child], groups[parent]), key=len)
-                if small is not large:
-                    large += small
-                    groups.update(dict.fromkeys(small, large))
+                merge_groups(groups, child, parent)
         found: dict[int, list[str]] = {}
         for name, group in groups.items():
             found.setdefault(id(group), []).append(name)

@@ -138,6 +138,10 @@ class Template(BayesianNetwork):
         return tuple(self._slices.parents)
 
     @property
+    def static_columns(self) -> tuple[str, ...]:
+        return tuple(chain(*map(self.columns_of, self._slices.static)))
+
+    @property
     def own_cpd_names(self) -> tuple[str, ...]:
         return tuple(name for name in self.cpd_names if name not in self._outside)
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property
-from itertools import chain
 from typing import Any
 
 from sepset.core.arrays import Floats
@@ -50,7 +49,7 @@ class Window(BayesianNetwork):
     ) -> None:
         slices = template.slices
         self._template, self._own, self._first, self._length = template, variables, first, length
-        self._static = {*slices.static, *chain(*map(template.columns_of, slices.static))}
+        self._static = {*slices.static, *template.static_columns}
         explained = list(families(slices, variables, first, length))
         past = [(v, -lag) for v in variables for lag in range(1, 1 + min(slices.depth[v], first))]
         places = dict.fromkeys([

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sepset.core.arrays import Flags, Floats, ints, starts_of
+from sepset.core.arrays import Flags, Floats, places_of
 from sepset.core.errors import NoExactMethod, TooLarge, listing
 from sepset.core.machine import require_memory
 from sepset.data.coding import CodedRows
@@ -170,9 +170,7 @@ class Terms:
     @cached_property
     def places(self) -> dict[Scope, slice]:
         """Of the scopes that are not empty, when their tables lie end to end."""
-        sizes = {scope: size for scope, size in self.scopes.items() if scope}
-        starts = starts_of(ints(sizes.values())).tolist()
-        return dict(zip(sizes, map(slice, starts, starts[1:]), strict=False))
+        return places_of({scope: size for scope, size in self.scopes.items() if scope})[0]
 
     @cached_property
     def systems(self) -> list[System]:

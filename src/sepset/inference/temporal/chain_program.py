@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sepset.core.arrays import Array, Flags, Floats, Ints, ints, starts_of
+from sepset.core.arrays import Array, Flags, Floats, Ints, ints, places_of, starts_of
 from sepset.core.machine import require_memory
 from sepset.core.vectors import FOUR
 from sepset.data.coding import CodedRows
@@ -16,6 +16,9 @@ from sepset.inference.temporal import chain_kernels as k
 from sepset.inference.temporal.chain_tables import Table
 from sepset.inference.temporal.engine import ADVICE, Goal
 from sepset.inference.temporal.frontier import Contraction, Lists, Scope, term_lists
+
+TERM_BYTES = 70
+"""The memory that one term of a step takes."""
 
 
 class Compiled(NamedTuple):
@@ -46,9 +49,8 @@ class Programs:
         self._tables = [[*tables, Table(())][step.factor] for step in order]
         """By operation, as all lists here."""
         own = [*densities, *([] if goal.chooses else shown)]
-        starts = starts_of(ints(self._size(tables[each].scope) for each in own)).tolist()
-        self.own_places = dict(zip(own, map(slice, starts, starts[1:]), strict=False))
-        self.own_count = starts[-1]
+        sizes = {each: self._size(tables[each].scope) for each in own}
+        self.own_places, self.own_count = places_of(sizes)
         self.choices = {table: row for row, table in enumerate(shown if goal.chooses else ())}
         self._in_place = [
             index > 0 and step.before == step.after and {*table.scope} <= {*step.before}
@@ -84,7 +86,7 @@ class Programs:
             step.terms // self._size(table.scope) * len(own)
             for step, table, own in zip(order, tables, alive, strict=True)
         )
-        require_memory(70.0 * count, "One step of this model", ADVICE)
+        require_memory(float(TERM_BYTES * count), "One step of this model", ADVICE)
         operations = np.zeros((len(order), k.COLUMNS), np.int64)
         lists, place, gathered = list[Lists](), 0, 0
         for index, (step, table, row) in enumerate(zip(order, tables, operations, strict=True)):

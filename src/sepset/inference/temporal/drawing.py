@@ -10,7 +10,7 @@ import numpy as np
 from sepset.core.arrays import Array, Floats, Ints, ints, starts_of
 from sepset.core.compiler import kernel
 from sepset.core.graphs import topological_order
-from sepset.inference.temporal.steps import ALWAYS, Steps
+from sepset.inference.temporal.steps import Steps
 from sepset.models.cpds.gaussian import Gaussian
 from sepset.models.cpds.protocol import Cases
 from sepset.models.slices import Slices
@@ -26,9 +26,7 @@ def fill_forwards(
 ) -> Steps:
     """With draws in these variables' blanks, or without `random` their most probable states."""
     template, timeline = steps.template, steps.timeline
-    lacking = [
-        v for v in variables if any(steps.sights[c] != ALWAYS for c in template.columns_of(v))
-    ]
+    lacking = list(filter(steps.has_blanks, variables))
     if not lacking or not timeline.size:
         return steps
     slices, positions = template.slices, timeline.positions()

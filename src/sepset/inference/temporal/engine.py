@@ -124,9 +124,9 @@ class Engine(ABC):
         """A forward message as the last mode has it."""
         return message
 
+    @abstractmethod
     def seam(self, mode: int, forward: Floats, backward: Floats | None) -> Floats:
         """If it `forgets`: numbers that two pieces must agree on where they meet."""
-        raise NotImplementedError
 
     def add_raw(self, loaded: Any, raw: Floats, counts: Floats) -> None:
         raise NotImplementedError

@@ -88,8 +88,8 @@ def ahead(
     follower: Follower,
     found: Answers,
 ) -> None:
+    own = Exactly(is_forecast=True) if follower.exact else follower
     for step in range(count):
-        own = Exactly(is_forecast=True) if follower.exact else follower
         front = own.advance(front, steps, first + step, targets, found).front
 
 

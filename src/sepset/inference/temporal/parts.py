@@ -15,6 +15,7 @@ from sepset.core.arrays import Floats
 from sepset.core.errors import NoExactMethod, TooLarge, listing
 from sepset.core.machine import memory_limit
 from sepset.inference.temporal.chain import Chain
+from sepset.inference.temporal.chain_program import TERM_BYTES
 from sepset.inference.temporal.engine import ADVICE, Answers, Engine, Request
 from sepset.inference.temporal.kalman import Kalman
 from sepset.inference.temporal.segments import Segments
@@ -96,7 +97,7 @@ def too_wide(chain: Chain) -> TooLarge:
 
 
 def fits(chain: Chain) -> bool:
-    return 70 * chain.term_count + 30 * chain.width < memory_limit()
+    return TERM_BYTES * chain.term_count + 30 * chain.width < memory_limit()
 
 
 class Pass:
@@ -116,7 +117,7 @@ class Pass:
                     raise
                 continue
             for kind, variables in parts.items():
-                if not any(template.slices.carries(v) and self._is_open(v) for v in variables):
+                if not any(template.slices.carries(v) and steps.has_blanks(v) for v in variables):
                     plain += variables
                 elif self._suits(kind, variables):
                     engine_at = partial(self._engine, kind, variables, self._sight)
@@ -124,9 +125,6 @@ class Pass:
                 else:
                     self.unrolled.append(Segments(steps, variables))
         self.unrolled += [Segments(steps, tuple(plain))] if plain else []
-
-    def _is_open(self, variable: str) -> bool:
-        return any(self.steps.sights[name] for name in self.steps.template.columns_of(variable))
 
     def _sight(self, name: str, offset: int) -> int:
         return self.steps.sights[name]

@@ -29,10 +29,7 @@ class Segments:
     def __init__(self, steps: Steps, variables: tuple[str, ...]) -> None:
         self.steps, self.variables, self._slices = steps, variables, steps.template.slices
         self._open = [
-            name
-            for name in variables
-            if self._slices.carries(name)
-            and any(steps.sights[each] != ALWAYS for each in steps.template.columns_of(name))
+            name for name in variables if self._slices.carries(name) and steps.has_blanks(name)
         ]
 
     @property
@@ -119,7 +116,7 @@ class Segments:
 
     @cached_property
     def _static(self) -> set[str]:
-        return {c for name in self._slices.static for c in self.steps.template.columns_of(name)}
+        return set(self.steps.template.static_columns)
 
 
 @contextmanager

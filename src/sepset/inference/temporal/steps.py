@@ -9,11 +9,12 @@ from itertools import repeat
 
 import numpy as np
 
-from sepset.core.arrays import Array, Flags, Floats, Ints, ints, starts_of
+from sepset.core.arrays import Array, Flags, Floats, Ints, ints, read_only, starts_of
 from sepset.core.errors import DataError
 from sepset.core.states import describe
 from sepset.data import kernels
 from sepset.data.coding import NO_COLUMN, UNWEIGHTED, CodedRows, Unknown
+from sepset.data.frames import Frame
 from sepset.data.tables import Data
 from sepset.data.timeline import Timeline, Timing, read_timeline
 from sepset.inference.row_engines import evidence_of, read_rows
@@ -81,7 +82,7 @@ class Steps:
                     f"The input {name!r} has no value in {where}. Give it at every step, or leave "
                     "it out of inputs=, so that it gets a CPD and may be blank."
                 )
-        for name in (c for each in slices.static for c in self.template.columns_of(each)):
+        for name in self.template.static_columns:
             if self.sights[name] != NEVER and timeline.size:
                 cells = np.where(self.blanks(name), np.nan, self.column(name))
                 known = np.fmax.reduceat(cells, timeline.starts[:-1]).repeat(timeline.lengths)
@@ -105,6 +106,9 @@ class Steps:
             **dict(zip(layout.columns, rows.number_blanks.tolist(), strict=True)),
         }
         return {name: _sight(blanks[name], len(rows)) for name in self.template.column_names}
+
+    def has_blanks(self, variable: str) -> bool:
+        return any(self.sights[each] != ALWAYS for each in self.template.columns_of(variable))
 
     def sights_at(self, steps: Ints) -> Sights:
         return replace(self, rows=self.rows.take(steps)).sights
@@ -141,7 +145,7 @@ class Steps:
         """These sequences, or at `most` their last steps, with `more` copies of the very last."""
         lengths = self.timeline.lengths[sequences]
         lengths = lengths if most is None else np.minimum(lengths, max(most, 1))
-        timeline = Timeline(starts_of(lengths + more))
+        timeline = Timeline(starts_of(lengths + more), timing=self.timeline.timing)
         steps = np.minimum(timeline.positions(), (lengths - 1).repeat(lengths + more))
         steps += (self.timeline.starts[sequences + 1] - lengths).repeat(lengths + more)
         weights = self.weights[sequences] if self.weights.size else self.weights
@@ -171,8 +175,7 @@ class Steps:
         for name, offset in map(places.__getitem__, layout.columns):
             cells, out = rows.numbers[own.columns[name]], np.empty((1, *shape))
             if cells is not None:
-                source = cells[None].view()
-                source.flags.writeable = False
+                source = read_only(cells[None])
                 kernels.to_lanes(source, ints([0]), ints([offset]), first, count, out)
             numbers.append(None if cells is None else out.reshape(-1))
         size = first.size * length
@@ -219,7 +222,14 @@ def _by_sequence(timeline: Timeline, by_row: Floats) -> Floats:
 def read_steps(
     template: Template, data: Data, timing: Timing, unknown: Unknown, ignored: Sequence[str] = ()
 ) -> Steps:
+    return read_rows_and_steps(template, data, timing, unknown, ignored)[2]
+
+
+def read_rows_and_steps(
+    template: Template, data: Data, timing: Timing, unknown: Unknown, ignored: Sequence[str] = ()
+) -> tuple[Frame, CodedRows, Steps]:
     _ = template.values
     frame = timing.frame_of(data, template.column_names)
     timeline = read_timeline(frame, timing, template.usual_step)
-    return Steps.arranged(template, timeline, read_rows(template, frame, unknown, ignored)[1])
+    rows = read_rows(template, frame, unknown, ignored)[1]
+    return frame, rows, Steps.arranged(template, timeline, rows)

@@ -164,10 +164,10 @@ def log_likelihood(
     return steps.timeline.by_row(answers.step_logs(steps, follower))
 
 
-def columns_of(steps: Steps, *, by_row: bool = False) -> dict[str, Any]:
+def columns_of(steps: Steps) -> dict[str, Any]:
     template, found = steps.template, dict[str, Any]()
     for name in template.column_names:
-        cells = steps.timeline.by_row(steps.column(name)) if by_row else steps.column(name)
+        cells = steps.column(name)
         if name in template.layout.states:
             found[name] = Labels(template.states(name), cells)
         else:

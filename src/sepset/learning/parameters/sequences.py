@@ -87,7 +87,7 @@ class SequenceObservations(Observations):
             notes = [
                 *notes,
                 f"{counted(timeline.gaps, 'step')} of {timeline.size:,} have no row, with steps of "
-                f"{(timeline.source[0] if timeline.source else timeline).timing.step}. If a step "
+                f"{timeline.timing.step}. If a step "
                 "is longer than that, give step= (--step).",
             ]
         return cls(steps.template, flat_rows(steps), [], notes, steps, table)
@@ -117,8 +117,7 @@ class SequenceObservations(Observations):
 
     @property
     def timing(self) -> Timing:
-        timeline = self.steps.timeline
-        return (timeline.source[0] if timeline.source else timeline).timing
+        return self.steps.timeline.timing
 
     @property
     def units(self) -> tuple[int, str]:

@@ -120,6 +120,10 @@ class Softmax(Newtonian):
         return self.family.finite(entry, () if self._FIXED_SCORES else (self._scores,), what)
 
     @property
+    def _numeric_centres(self) -> Floats:
+        return self._centre[[not states for states in self.family.domains[:-1]]]
+
+    @property
     def _matrix(self) -> Floats:
         return self.start().reshape(-1, self._scores)
 
@@ -166,9 +170,8 @@ class Softmax(Newtonian):
             parts[values.shape[1] > 1] = parts[values.shape[1] > 1] + term
         if self._numeric:
             linear, own = np.zeros((len(matrix), cases.rows)), matrix[:, self._numeric]
-            centres = self._centre[[not states for states in self.family.domains[:-1]]]
             inputs = addresses_of(cases.numbers)
-            _add_products(np.ascontiguousarray(own), inputs, centres, linear)
+            _add_products(np.ascontiguousarray(own), inputs, self._numeric_centres, linear)
             parts[1] = parts[1] + linear[:, None]
         scores = parts[0] + parts[1]
         logs: Floats = scores - log_sum(scores, 0, keep=True)
@@ -197,8 +200,9 @@ class Softmax(Newtonian):
         features = np.ones((count, *shape))
         for own, states in self._discrete(cases):
             features[own] = states == np.arange(1, own.stop - own.start + 1)[:, None, None]
-        centres = self._centre[[not states for states in self.family.domains[:-1]]]
-        for place, column, centre in zip(self._numeric, cases.numbers, centres, strict=True):
+        for place, column, centre in zip(
+            self._numeric, cases.numbers, self._numeric_centres, strict=True
+        ):
             np.subtract(column, centre, out=features[place])
         seen = cases.states[-1] == np.arange(len(self.states))[:, None, None]
 
