@@ -133,6 +133,9 @@ class Frame(ABC):
     from_text = False
     """Whether the cells come from a text file, and so have lost their types."""
 
+    notes: Sequence[str] = ()
+    """What was decided in reading it, which the user should be told."""
+
     def __init__(self, native: Any, names: Iterable[Any], height: int) -> None:
         self.native = native
         self.names = [str(name) for name in names]
