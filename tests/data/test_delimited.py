@@ -2,7 +2,7 @@ import polars as pl
 import pytest
 
 import sepset as ss
-from sepset.data.tables import write_table
+from sepset.data.tables import open_table, write_table
 
 CLEAN = "code,answer,n\n007,yes,1\n01,None,\n007,no,3\n"
 ROWS = [("007", "yes", 1), ("01", "None", None), ("007", "no", 3)]
@@ -70,3 +70,73 @@ def test_text_that_we_write_is_never_a_formula_and_comes_back(tmp_path):
     lines = (tmp_path / "t.csv").read_text().split()
     assert lines == ["'=x", "'=1+1", "'@a", "-5", "''=b", "+"]
     assert ss.read_table(tmp_path / "t.csv").equals(table)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "39, clerk, yes\n50, nurse, no\n38, clerk, no\n41, nurse, yes\n",
+        "0,0,1\n1,0,1\n0,1,0\n",
+        "0,0\n0,0\n",
+        "1.5;2\n1.7;3\n0.2;1\n",
+        "sunny,yes\nrainy,yes\nsunny,no\n",
+        "4,?,a\n5,1,a\n3,2,b\n",
+        "3.5\n2.5\n4.25\n",
+        "Ann,1,1,0\nBo,0,1,1\nCy,1,0,0\n",
+    ],
+)
+def test_a_first_row_that_is_plainly_data_is_kept(tmp_path, text):
+    table = read(tmp_path, text)
+    assert table.columns == [f"V{i + 1}" for i in range(table.width)]
+    assert table.height == text.count("\n")
+    assert "has no header" in open_table(tmp_path / "table.csv").notes[0]
+    separator = ";" if ";" in text else ","
+    assert table.equals(read(tmp_path, separator.join(table.columns) + "\n" + text))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "0,1,2\n1,0,1\n0,1,0\n1,1,1\n",
+        "0,1\n0.5,1.5\n-0.3,0.2\n",
+        ",0,1,2\n0,1,0,1\n1,0,1,0\n",
+        "0,1,2,3,4\n4,3,2,1,0\n0,1,2,4,3\n1,0,3,3,4\n",
+        "0,1\nx,p\ny,q\n",
+        "2019,2020\n5,7\n6,8\n",
+        "region,2019,2020\nx,1990,2100\ny,2050,1900\n",
+        "a,b\nx,p\ny,q\na,b\nx,q\n",
+        "yes,age\nyes,30\nno,40\n",
+        "yes,town\nyes,x\nno,x\n",
+        "tea,milk\ntea,\n,milk\ntea,milk\n",
+        "1,2\n",
+    ],
+)
+def test_a_header_is_never_taken_for_data(tmp_path, text):
+    assert read(tmp_path, text).height == text.count("\n") - 1
+    assert not open_table(tmp_path / "table.csv").notes
+
+
+@pytest.mark.parametrize(
+    "text", ["0,1\n1,1\n0,0\n", "yes\nno\nyes\n", "Ann,34\nBo,30\nCy,41\n", "400.5,410\n1,2\n2,3\n"]
+)
+def test_a_doubtful_first_row_is_asked_about(tmp_path, text):
+    with pytest.raises(ss.FormatError, match="line 1 could be a header or a row of data"):
+        read(tmp_path, text)
+    for header in (True, False):
+        assert read(tmp_path, text, header=header).height == text.count("\n") - header
+
+
+def test_the_variables_say_whether_there_is_a_header(tmp_path):
+    (path := tmp_path / "t.csv").write_text("0,1\n1,1\n0,0\n")
+    assert ss.fit(ss.BayesianNetwork("0 -> 1"), path).report.rows == 2
+    assert ss.fit(ss.BayesianNetwork("V1 -> V2"), path).report.rows == 3
+
+
+def test_a_sparse_first_row_is_not_lost_as_a_title(tmp_path):
+    text = "7,,\n1.5,2,9\n2.5,3,7\n0.5,1,8\n"
+    with pytest.raises(ss.FormatError, match="line 1 could be a title or a row of data"):
+        read(tmp_path, text)
+    assert read(tmp_path, text, header=False).height == 4
+    assert read(tmp_path, "Readings\n" + text, header=False).height == 4
+    with pytest.raises(ss.DataError, match="header= is True, False or None"):
+        read(tmp_path, text, header=0)

@@ -33,6 +33,7 @@ class TextFrame(PolarsFrame):
         missing: Sequence[str] | None = None,
         encoding: str | None = None,
         variables: Iterable[str] = (),
+        header: bool | None = None,
     ) -> None:
         content = files.read_bytes(path)
         if encoding or not content.isascii():
@@ -42,7 +43,11 @@ class TextFrame(PolarsFrame):
             content = content.replace(b"\r", b"\n")
         self._content = content
         self._missing = missing
-        super().__init__(parse(content, path, variables))
+        table, named = parse(content, path, variables, header)
+        super().__init__(table)
+        if not named:
+            names = "column is V1" if table.width == 1 else f"columns are V1 to V{table.width}"
+            self.notes = [f"{path} has no header, so its first row is data and its {names}."]
 
     def columns(self, names: Sequence[str], expected: Mapping[str, States]) -> list[Column]:
         # Telling NA from a word takes the values that really occur, so there is no guessing here.

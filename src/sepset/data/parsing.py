@@ -17,6 +17,7 @@ from sepset.core.errors import FormatError
 from sepset.core.files import PathLike
 from sepset.core.states import number_in, spelling
 from sepset.data.cells import unescape
+from sepset.data.first_row import judge
 
 _SEPARATORS = (",", "\t", ";", "|")
 _SAMPLE_ROWS = 60
@@ -128,54 +129,108 @@ def _two_headers(path: PathLike, first: _Record, second: _Record) -> FormatError
     )
 
 
-def _header(lines: Sequence[str], path: PathLike, variables: Iterable[str]) -> tuple[str, _Record]:
-    """The separator, and the record that names the columns."""
+def _first_row(
+    lines: Sequence[str], path: PathLike, variables: Iterable[str], header: bool | None
+) -> tuple[str, _Record, list[_Record]]:
+    """The separator, the first record of the table itself, and those above it."""
     preferred = "\t" if files.extension(path) == ".tsv" else ","
     separator, width = _separator(lines, preferred)
     records = _sample(lines, separator)
     if not records:
         raise FormatError(f"{path} is empty.")
-    candidates = (
-        record
-        for index, record in enumerate(records)
-        if not _is_title(records[index:], separator, width, path)
-    )
-    header = _naming(records, variables, width) or next(candidates, None)
-    if header is None:
-        raise FormatError(f"{path} has no row that names its columns.")
+    if header is False:
+        first = next(each for each in records if _could_be_row(each, width) or each is records[-1])
+    else:
+        candidates = (
+            record
+            for index, record in enumerate(records)
+            if not _is_title(records[index:], separator, width, path)
+        )
+        if not (found := _naming(records, variables, width) or next(candidates, None)):
+            raise FormatError(f"{path} has no row that names its columns.")
+        first = found
+    above = [each for each in records[: records.index(first)] if _could_be_row(each, width)]
     # Under a single name, a semicolon or a bar is part of a cell.
-    return (preferred if len(header.cells) == 1 else separator), header
+    return (preferred if len(first.cells) == 1 else separator), first, above
 
 
-def parse(content: bytes, path: PathLike, variables: Iterable[str] = ()) -> pl.DataFrame:
-    """UTF-8 text as a table of strings. The header is the row that names `variables`, if any."""
+def _could_be_row(record: _Record, width: int) -> bool:
+    size = len(record.cells)
+    return size == width or (size > 1 and not record.text.startswith(("#", "sep=")))
+
+
+def parse(
+    content: bytes, path: PathLike, variables: Iterable[str] = (), header: bool | None = None
+) -> tuple[pl.DataFrame, bool]:
+    """UTF-8 text as a table of strings, and whether a row of it names the columns.
+
+    The header is the row that names `variables`, if any.
+    """
     sample = content[:_SAMPLE_BYTES].decode(errors="ignore")
     if "\0" in sample:
         raise FormatError(f"{path} is not UTF-8 text. {files.OTHER_ENCODING}")
-    lines = _lines(sample)
-    separator, header = _header(lines, path, variables)
-    _require_closed_quotes(header, separator, path)
+    lines, variables = _lines(sample), list(variables)
+    separator, first, above = _first_row(lines, path, variables, header)
+    _require_closed_quotes(first, separator, path)
+
+    def rows_from(line: int) -> pl.DataFrame:
+        body = content[len("".join(lines[:line]).encode()) :]
+        names = [f"V{i + 1}" for i in range(len(first.cells))]
+        frame = _plain_rows(body, separator, names)
+        return _any_rows(content, line, separator, names, first, path) if frame is None else frame
+
+    if header is not False:
+        below = rows_from(first.end)
+        if header or _is_header(first, above, below, variables, path):
+            below.columns = _names(first, path)
+            return below, True
+    return rows_from(first.before), False
+
+
+def _is_header(
+    first: _Record, above: list[_Record], below: pl.DataFrame, variables: list[str], path: PathLike
+) -> bool:
+    cells = [spelling(first.cells[place]) for place in first.filled]
+    if len(set(cells)) == len(cells) and not set(cells).isdisjoint(map(spelling, variables)):
+        return True
+    verdict = judge(first.cells, below)
+    if verdict == "either" and set(variables).isdisjoint(below.columns):
+        doubt = f"line {first.before + 1} could be a header or a row of data"
+    elif verdict != "names" and (titles := [each for each in above if each.filled]):
+        doubt = f"line {titles[0].before + 1} could be a title or a row of data"
+    else:
+        return verdict == "names"
+    raise FormatError(
+        f"{path}: {doubt}. Start the file with names that are unlike the values below them, or "
+        "say which with header=True or header=False in read_table."
+    )
+
+
+def _names(header: _Record, path: PathLike) -> list[str]:
     names = [unescape(cell.strip()) or f"column {i + 1}" for i, cell in enumerate(header.cells)]
     if twice := [name for name, times in Counter(names).items() if times > 1]:
         raise FormatError(
             f"{path}, line {header.before + 1}: two columns are called {twice[0]!r}. The first "
             "row must give each column a name of its own."
         )
-    schema = dict.fromkeys(names, pl.String)
-    body = content[len("".join(lines[: header.end]).encode()) :]
-    if (frame := _plain_rows(body, separator, names)) is not None:
-        return frame
+    return names
+
+
+def _any_rows(
+    content: bytes, line: int, separator: str, names: list[str], first: _Record, path: PathLike
+) -> pl.DataFrame:
+    """The rows from a line on, however they are written."""
     rows = []
     for record in _records(_lines(content.decode() + "\n\n"), separator):
-        if record.before >= header.end:
+        if record.before >= line:
             _require_closed_quotes(record, separator, path)
             if len(record.cells) < len(names) or "".join(record.cells[len(names) :]).strip():
                 raise FormatError(
                     f"{path}, line {record.before + 1}: this row has {len(record.cells)} cells, "
-                    f"but the header on line {header.end} names {len(names)} columns."
+                    f"but the table starts on line {first.end} with {len(names)} columns."
                 )
             rows.append([cell or None for cell in record.cells[: len(names)]])
-    return pl.DataFrame(rows, schema=schema, orient="row")
+    return pl.DataFrame(rows, schema=dict.fromkeys(names, pl.String), orient="row")
 
 
 def _require_closed_quotes(record: _Record, separator: str, path: PathLike) -> None:

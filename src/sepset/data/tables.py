@@ -65,9 +65,12 @@ def open_table(
     missing: str | Sequence[str] | None = None,
     encoding: str | None = None,
     variables: Iterable[str] = (),
+    header: bool | None = None,
 ) -> Frame:
     if not isinstance(path, str | os.PathLike):
         raise DataError(f"Give the table as its file's path, not as a {type(path).__name__}.")
+    if header is not None and not isinstance(header, bool):
+        raise DataError(f"header= is True, False or None (tell from the file), not {header!r}.")
     progress.report(f"Reading {path}")
     from sepset.data.delimited import TextFrame
     from sepset.data.polars_frames import PolarsFrame, with_blanks
@@ -75,7 +78,9 @@ def open_table(
     tokens = [missing] if isinstance(missing, str) else missing
     tokens = None if tokens is None else list(map(str, tokens))
     if check_extension(path) not in _PARQUET:
-        return TextFrame(path, missing=tokens, encoding=encoding, variables=variables)
+        return TextFrame(
+            path, missing=tokens, encoding=encoding, variables=variables, header=header
+        )
     table = _read_parquet(path)
     if tokens:
         table = table.with_columns(with_blanks(series, tokens) for series in table)
@@ -106,18 +111,23 @@ def _read_parquet(path: PathLike) -> pl.DataFrame:
 
 
 def read_table(
-    path: PathLike, *, missing: str | Sequence[str] | None = None, encoding: str | None = None
+    path: PathLike,
+    *,
+    missing: str | Sequence[str] | None = None,
+    encoding: str | None = None,
+    header: bool | None = None,
 ) -> pl.DataFrame:
     """Read a CSV, TSV or Parquet file, gzipped or not, as a polars frame.
 
     In a text file, empty cells and `?` are blanks, and so is `NA` among numbers. `missing` lists
     the texts that are blanks instead, besides empty cells. A column becomes numbers only if every
     cell is one, spelt one way; `007`, `yes` and `None` stay text. The encoding is UTF-8 unless one
-    is given.
+    is given. `header` says whether a row names the columns, which by default the file shows;
+    without one they are V1, V2 and so on.
     """
     from sepset.data.delimited import TextFrame
 
-    frame = open_table(path, missing=missing, encoding=encoding)
+    frame = open_table(path, missing=missing, encoding=encoding, header=header)
     table: pl.DataFrame = frame.typed() if isinstance(frame, TextFrame) else frame.native
     return table
 
