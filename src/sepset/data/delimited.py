@@ -25,6 +25,8 @@ class TextFrame(PolarsFrame):
     """The cells of a file, as text. What they mean waits until the model's states are known."""
 
     from_text = True
+    _whole: TextFrame | None = None
+    """The file, if these are only some of its rows."""
 
     def __init__(
         self,
@@ -67,6 +69,15 @@ class TextFrame(PolarsFrame):
         part.native, part.height = super().part(name, rows).native, len(rows)
         return part
 
+    def take(self, rows: Ints) -> Frame:
+        some = super().take(rows)
+        assert isinstance(some, TextFrame)
+        some._whole = self._whole or self
+        return some
+
+    def with_types(self) -> Frame:
+        return PolarsFrame(self.typed())
+
     def without_empty_rows(self) -> Frame:
         empty = pl.all_horizontal(pl.all().fill_null("").str.strip_chars() == "")
         first = self.native.to_series().fill_null("").str.strip_chars()
@@ -97,6 +108,8 @@ class TextFrame(PolarsFrame):
     def _spells_blanks_out(self, name: str, values: list[str]) -> bool:
         """Whether NA in this column is a blank and not a word."""
         doubtful = sorted(cells.NOT_AVAILABLE.intersection(values))
+        if doubtful and self._whole:
+            return doubtful[0] not in self._whole.columns([name], {})[0].values
         words = [value for value in values if value not in ("", "?", *doubtful)]
         if not doubtful or _all_numbers(words):
             return True

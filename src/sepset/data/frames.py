@@ -153,6 +153,30 @@ class Frame(ABC):
     def part(self, name: str, rows: Ints) -> Frame:
         """Some rows of one column."""
 
+    @abstractmethod
+    def take(self, rows: Ints) -> Frame:
+        """Some rows, whose cells mean what they mean in the whole table."""
+
+    @abstractmethod
+    def with_counts(self, name: str, counts: Ints) -> Frame:
+        """The table with these in place of a column."""
+
+    @abstractmethod
+    def with_categories(self, name: str, states: States) -> Frame:
+        """The table with a column that declares these states, whether or not they occur."""
+
+    def with_types(self) -> Frame:
+        """If it is a file, as `read_table` gives it."""
+        return self
+
+    def as_table(self) -> Any:
+        """For the user: a frame of the kind that came in, or else a polars frame."""
+        return self.native
+
+    def _in_view(self, other: Frame) -> Frame:
+        """Another frame of the same table, with no column that this one leaves out."""
+        return other.without(set(other.names) - set(self.names))
+
     def array(self, name: str) -> Array | None:
         """A column whose type is for dates, or for integers of which none is blank."""
         return None
@@ -255,6 +279,12 @@ def under_free_names(columns: Mapping[str, Any], taken: Collection[str]) -> dict
             name += "_"
         found[name] = column
     return found
+
+
+def labels_of(column: Column, states: States) -> Labels:
+    """The column as these states, with -1 for any other value."""
+    positions = map(states.match, column.values)
+    return Labels(states, column.per_cell([-1 if p is None else p for p in positions], -1))
 
 
 def in_terms_of(values: Iterable[Any], labels: Labels) -> list[Any]:

@@ -13,7 +13,7 @@ from sepset.core.arrays import Array, Floats, Ints
 from sepset.core.errors import DataError
 from sepset.core.states import States
 from sepset.data.clock import on_one_clock
-from sepset.data.frames import Column, Fill, Frame, Labels, in_terms_of
+from sepset.data.frames import Column, Fill, Frame, Labels, in_terms_of, labels_of
 from sepset.data.measurements import with_numbers
 
 
@@ -59,6 +59,22 @@ class PandasFrame(Frame):
 
     def part(self, name: str, rows: Ints) -> Frame:
         return PandasFrame(self._series(name).iloc[rows].reset_index(drop=True).to_frame(name))
+
+    def take(self, rows: Ints) -> Frame:
+        return self._in_view(PandasFrame(self.native.iloc[rows]))
+
+    def with_counts(self, name: str, counts: Ints) -> Frame:
+        return self._with_column(name, counts)
+
+    def with_categories(self, name: str, states: States) -> Frame:
+        codes = labels_of(_column(name, self._series(name)), states).codes
+        return self._with_column(name, pd.Categorical.from_codes(codes, list(states)))
+
+    def _with_column(self, name: str, cells: Any) -> Frame:
+        key = self._keys[name]
+        table = self.native.reset_index(key) if key in self._levels else self.native.copy()
+        table[key] = cells
+        return self._in_view(PandasFrame(table))
 
     def typed_as_numbers(self, names: Sequence[str]) -> list[str]:
         return [name for name in names if self._kinds.get(name, "O") in "iuf"]

@@ -15,7 +15,7 @@ from sepset.core.arrays import Array, Floats, Ints
 from sepset.core.errors import DataError
 from sepset.core.states import States, number_in
 from sepset.data.clock import on_one_clock
-from sepset.data.frames import Column, Fill, Frame, Labels, in_terms_of, polars_frame
+from sepset.data.frames import Column, Fill, Frame, Labels, in_terms_of, labels_of, polars_frame
 from sepset.data.measurements import with_numbers
 
 
@@ -81,6 +81,25 @@ class PolarsFrame(Frame):
     def part(self, name: str, rows: Ints) -> Frame:
         return PolarsFrame(self.native.get_column(name).gather(rows).to_frame())
 
+    def take(self, rows: Ints) -> Frame:
+        return self._holding(self.native[rows])
+
+    def with_counts(self, name: str, counts: Ints) -> Frame:
+        return self._with_column(pl.Series(name, counts))
+
+    def with_categories(self, name: str, states: States) -> Frame:
+        return self._with_column(_categories(self, name, states))
+
+    def _with_column(self, cells: pl.Series) -> Frame:
+        return self._holding(
+            self.native.with_columns(cells.cast(pl.String) if self.from_text else cells)
+        )
+
+    def _holding(self, native: pl.DataFrame) -> Frame:
+        other = self.without(())
+        other.native, other.height = native, native.height
+        return other
+
     def typed_as_numbers(self, names: Sequence[str]) -> list[str]:
         schema = self.native.schema if names else {}
         return [name for name in names if schema[name].is_numeric()]
@@ -93,6 +112,12 @@ class PolarsFrame(Frame):
             for name, (rows, labels) in fills.items()
             if len(rows)
         )
+
+
+def _categories(frame: Frame, name: str, states: States) -> pl.Series:
+    """The categories of polars are texts."""
+    codes, texts = labels_of(frame.columns([name], {})[0], states).codes, list(map(str, states))
+    return pl.Series(name, [*texts, None], pl.Enum(texts)).gather(codes % (len(texts) + 1))
 
 
 def with_blanks(cells: pl.Series, texts: Sequence[str]) -> pl.Series:
@@ -171,6 +196,16 @@ class ArrowFrame(PolarsFrame):
             for name, column in columns
         ]
 
+    def take(self, rows: Ints) -> Frame:
+        return self._in_view(ArrowFrame(self.table.take(rows)))
+
+    def _with_column(self, cells: pl.Series) -> Frame:
+        place = self.table.column_names.index(cells.name)
+        return self._in_view(ArrowFrame(self.table.set_column(place, cells.name, cells.to_arrow())))
+
+    def as_table(self) -> Any:
+        return self.table
+
     def build(self, columns: Mapping[str, Any], *, aligned: bool = True) -> Any:
         return polars_frame(columns).to_arrow()
 
@@ -223,6 +258,19 @@ class RecordsFrame(Frame):
 
     def part(self, name: str, rows: Ints) -> Frame:
         return RecordsFrame({name: [self.native[name][row] for row in rows.tolist()]})
+
+    def take(self, rows: Ints) -> Frame:
+        chosen = rows.tolist()
+        return RecordsFrame({name: [self.native[name][r] for r in chosen] for name in self.names})
+
+    def with_counts(self, name: str, counts: Ints) -> Frame:
+        return self._in_view(RecordsFrame(self.native | {name: counts.tolist()}))
+
+    def with_categories(self, name: str, states: States) -> Frame:
+        return PolarsFrame(self.as_table().with_columns(_categories(self, name, states)))
+
+    def as_table(self) -> Any:
+        return pl.DataFrame(self.native, strict=False)
 
     def typed_as_numbers(self, names: Sequence[str]) -> list[str]:
         plain = {float, int, type(None), np.float64, np.float32, np.int64, np.int32}

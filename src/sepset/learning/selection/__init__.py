@@ -1,0 +1,1 @@
+"""Choosing among models, and checking the one chosen."""
