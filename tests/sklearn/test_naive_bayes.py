@@ -132,6 +132,7 @@ def test_every_kind_of_table_gives_the_same_answers(name):
         pl.DataFrame(X).fill_nan(None).cast(pl.Int32),
         np.where(np.isnan(X), pd.NA, X),
         np.where(np.isnan(X), None, X).tolist(),
+        pd.DataFrame(X).astype(pd.SparseDtype(float, 0)),
         np.asfortranarray(X, np.float16),
     ]
     for each in tables:

@@ -148,13 +148,14 @@ def _small_codes(X: Any, states: Sequence[States]) -> Array | None:
 
 def _grown(known: States, column: Column, frame: Frame, weights: Floats) -> States:
     """The categories after these rows. The known ones keep their places."""
-    found = cells.states_in(column, "", frame, None)
+    values = [int(value) if isinstance(value, bool) else value for value in column.values]
+    found = cells.states_in(replace(column, values=values), "", frame, None)
     whole = (type(state) is int and 0 <= state < _MOST_CODES for state in found)
     if isinstance(known, _Codes) and not column.categorical and all(whole):
         return _codes_below(max([len(known), *(int(state) + 1 for state in found)]))
     if not (column.categorical or weights.all()):
         shown = set(column.codes[weights > 0].tolist())
-        values = [value for code, value in enumerate(column.values) if code in shown]
+        values = [value for code, value in enumerate(values) if code in shown]
         found = cells.states_in(replace(column, values=values), "", frame, None)
     new = [state for state in found if known.match(state) is None]
     return States([*known, *(new if column.categorical else cells.in_natural_order(new))])

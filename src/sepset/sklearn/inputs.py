@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from math import inf
 from typing import Any, NoReturn
+from warnings import warn
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import check_array, validate_data
 
 from sepset.core.arrays import Array, Floats, Ints
-from sepset.core.errors import DataError
+from sepset.core.errors import DataError, listing
 from sepset.core.states import States
+from sepset.data.cells import is_blank
 from sepset.data.frames import Column, Frame
 from sepset.data.measurements import read_all_numbers
 from sepset.data.tables import as_frame
@@ -89,7 +93,7 @@ class Features(_ReadOnly):
         with _restated():
             found = self._table.columns(list(new), hints)
         self._coded.update(zip(new.values(), found, strict=True))
-        return [self._coded[name] for name in names]
+        return [_suited(name, self._coded[name], expected.get(name), self) for name in names]
 
     def numbers(self, name: str) -> Floats:
         if name not in self._numbers:
@@ -120,6 +124,24 @@ class Features(_ReadOnly):
             return [column for column, _ in read_all_numbers(self, names, "error")]
 
 
+def _suited(name: str, column: Column, states: States | None, frame: Frame) -> Column:
+    """Guards against a column of another type than in `fit`, which would pass for all blank."""
+    if inf in column.values or -inf in column.values:
+        raise DataError(f"The column {name!r} has an infinite value.")
+    if not states or any(states.match(value) is not None for value in column.values):
+        return column
+    if bool in map(type, [*column.values, *states]):  # Arrays turn True into 1, and back.
+        equals: dict[object, object] = {state: state for state in states}
+        return replace(column, values=[equals.get(value, value) for value in column.values])
+    if len(shown := [value for value in column.values if not is_blank(value, frame)]) > 1:
+        warn(
+            f"The column {name!r} has {listing(shown, 3)}, and none of its categories "
+            f"({listing(states, 3)}), so all its cells count as blanks.",
+            stacklevel=2,
+        )
+    return column
+
+
 @contextmanager
 def _restated() -> Iterator[None]:
     """Errors about cells, as scikit-learn asks for them and with no advice that needs the core."""
@@ -133,7 +155,8 @@ def _restated() -> Iterator[None]:
 
 
 def is_frame(X: Any) -> bool:
-    return type(X).__module__.startswith(("pandas", "polars")) and hasattr(X, "columns")
+    libraries = filter(None, map(sys.modules.get, ("pandas", "polars")))
+    return any(isinstance(X, library.DataFrame) for library in libraries)
 
 
 def is_numeric(X: Any) -> bool:
@@ -180,11 +203,15 @@ def as_matrix(estimator: Any, X: Any) -> Any:
         return X
     features = as_features(estimator, X)
     if is_frame(X) and len(features.typed_as_numbers(features.names)) == X.shape[1]:
-        if hasattr(X, "sparse"):
+        if estimator._accepts_sparse and _is_sparse_frame(X):
             return X.sparse.to_coo().tocsr()
         if is_numeric(matrix := X.to_numpy()):
             return matrix
     return np.array(features.checked_numbers(features.names)).T
+
+
+def _is_sparse_frame(X: Any) -> bool:
+    return all(getattr(kind, "fill_value", None) == 0 for kind in X.dtypes)
 
 
 def for_kernel(cells: Array) -> Array:

@@ -61,10 +61,9 @@ def class_states(classes: Array) -> States:
     return States(map(state, classes.tolist()))
 
 
-def class_name(y: Any, features: list[str]) -> str:
-    """The name of y if it has one, and never that of a feature."""
+def class_name(y: Any) -> str:
     name = getattr(y, "name", None)
-    return free_name(name if name and isinstance(name, str) else "class", features)
+    return name if name and isinstance(name, str) else "class"
 
 
 def free_name(name: str, taken: list[str]) -> str:
