@@ -2,12 +2,12 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from sepset import formats
-from sepset.cli import arguments, console, fit_graph, fit_options, tables
+from sepset.cli import arguments, console, fit_graph, fit_options, hidden_counts, tables
 from sepset.cli.arguments import (
     READING,
     SEQUENCES,
@@ -31,6 +31,7 @@ from sepset.data.tables import open_table
 from sepset.learning.parameters.fit import fit as fit_model
 from sepset.learning.parameters.learner import DEFAULT_MAX_ITER, DEFAULT_TOL, Method
 from sepset.learning.parameters.update import update as update_model
+from sepset.learning.selection.state_counts import StateChoice, choose_states, masked_note
 from sepset.models.dynamic import DynamicNetwork, as_model, network_of
 from sepset.models.network import BayesianNetwork
 from sepset.models.slices import Lagged
@@ -55,10 +56,12 @@ def fit(
         list[str] | None,
         Option(
             metavar="VAR=COUNT",
-            help="A variable that is never observed, and how many states it has (or VAR=A,B).",
+            help="A variable that is never observed, and how many states it has (or VAR=A,B). "
+            "VAR=auto or VAR=2..6 chooses how many.",
             rich_help_panel=_MODEL,
         ),
     ] = None,
+    criterion: hidden_counts.CriterionOption = None,
     states: Annotated[
         list[str] | None,
         Option(
@@ -200,6 +203,8 @@ def fit(
     """
     _check_output(output, data)
     unseen, skipped = fit_options.declarations(hidden, "--hidden"), list[str]()
+    if wanted := hidden_counts.left_open(unseen, criterion, validation):
+        unseen[wanted[0]] = 2
     with console.showing_progress():
         found = arguments.saved_model(model)
         saved = network_of(found) if found else None
@@ -248,11 +253,9 @@ def fit(
             network = network.without_cpds(*loose)
         own_state = arguments.names(blank_state, network.variables)
         share = number_in(validation)
-        fitted = fit_model(
-            as_model(network),
-            frame,
-            fit_options.prior(prior),
-            **order,
+        options: dict[str, Any] = dict(
+            order,
+            prior=fit_options.prior(prior),
             weights=weights,
             fixed=frozen,
             interventions=imposed,
@@ -264,14 +267,24 @@ def fit(
             max_iter=max_iter,
             tol=tol,
             restarts=restarts,
-            validation=read(validation) if validation and share is None else share,
             seed=seed,
         )
+        if wanted:
+            options["criterion"] = criterion or "bic"
+            fitted = (choice := choose_states(as_model(network), frame, *wanted, **options)).model
+        else:
+            held_out = read(validation) if validation and share is None else share
+            choice, fitted = (
+                None,
+                fit_model(as_model(network), frame, validation=held_out, **options),
+            )
     for name in skipped:
         console.note(f"Note: * left out the column {name!r}, in which hardly two rows are alike.")
-    for name in fitted.masked:
-        console.note(f"The variable {name!r} is hidden, so its column was not used.")
-    _finish(fitted, output, as_json)
+    for note in dict.fromkeys(
+        [*map(masked_note, fitted.masked), *(choice.notes if choice else ())]
+    ):
+        console.note(f"Note: {note}")
+    _finish(fitted, output, as_json, choice)
 
 
 def update(
@@ -318,12 +331,20 @@ def _check_output(output: Path | None, data: Path) -> None:
         formats.check_extension(output)
 
 
-def _finish(model: BayesianNetwork | DynamicNetwork, output: Path | None, as_json: bool) -> None:
+def _finish(
+    model: BayesianNetwork | DynamicNetwork,
+    output: Path | None,
+    as_json: bool,
+    choice: StateChoice[Any] | None = None,
+) -> None:
     if output:
         console.save_model(model, output)
     if as_json:
-        console.show_json(documents.report(model.report))
+        more = {"choice": hidden_counts.document(choice)} if choice else {}
+        console.show_json(documents.report(model.report) | more)
     else:
+        if choice:
+            print(choice.to_text() + "\n")
         print(labelled(model.report.facts().items()))
         if not output:
             print("\n" + text.tables(network_of(model), model.cpd_names))
