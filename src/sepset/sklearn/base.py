@@ -19,6 +19,7 @@ from sepset.sklearn.targets import (
     class_counts,
     class_name,
     class_states,
+    free_name,
     read_classes,
     read_weights,
 )
@@ -73,7 +74,7 @@ class MatrixNB(ClassifierMixin, Estimator, ABC):  # type: ignore[misc]
         counts = class_counts(codes, weights, len(classes))
         if first := not self.__sklearn_is_fitted__():
             self.classes_: Array = classes
-            self.target_ = class_name(y, feature_names(self))
+            self._class_name = class_name(y)
         else:
             counts += self.class_count_
         prior = self._class_prior(counts)
@@ -102,15 +103,19 @@ class MatrixNB(ClassifierMixin, Estimator, ABC):  # type: ignore[misc]
     @abstractmethod
     def _leaves(self) -> Leaves: ...
 
+    @property
+    def target_(self) -> str:
+        check_is_fitted(self)
+        return free_name(self._class_name, feature_names(self))
+
     @cached_property
     def model_(self) -> BayesianNetwork:
-        check_is_fitted(self)
-        leaves, prior = self._leaves(), self.class_prior_
+        target, leaves, prior = self.target_, self._leaves(), self.class_prior_
         states = {name: own for name, (own, _) in leaves.items() if own is not None}
         return BayesianNetwork(
-            {self.target_: []} | {name: [self.target_] for name in leaves},
-            {self.target_: class_states(self.classes_)} | states,
-            {self.target_: prior / prior.sum()} | {name: cpd for name, (_, cpd) in leaves.items()},
+            {target: []} | {name: [target] for name in leaves},
+            {target: class_states(self.classes_)} | states,
+            {target: prior / prior.sum()} | {name: cpd for name, (_, cpd) in leaves.items()},
         )
 
     def _joint(self, X: Any) -> Floats:

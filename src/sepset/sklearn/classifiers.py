@@ -15,7 +15,7 @@ from sepset.core.graphs import parents_from
 from sepset.data.frames import Column
 from sepset.sklearn.inputs import Features, feature_names
 from sepset.sklearn.networks import DECLARED, IGNORED, NetworkEstimator
-from sepset.sklearn.targets import class_name, class_states, read_classes, read_weights
+from sepset.sklearn.targets import class_name, class_states, free_name, read_classes, read_weights
 
 _NUMBERS = ("auto", "gaussian", "bins")
 _ROWS_FOR_BINS = 1000
@@ -38,7 +38,7 @@ class _Classifier(ClassifierMixin, NetworkEstimator, ABC):  # type: ignore[misc]
         return self
 
     def _target(self, y: Any) -> str:
-        return class_name(y, feature_names(self))
+        return free_name(class_name(y), feature_names(self))
 
     def _settle_types(self, rows: float) -> None:
         if self.numbers == "bins" or (self.numbers == "auto" and rows >= _ROWS_FOR_BINS):
