@@ -145,6 +145,13 @@ def test_a_hidden_markov_model(criterion):
     assert choice.count == 2
 
 
+def test_one_state_with_no_past_still_explains_its_children():
+    table = answers(2, 60).select("a", x=np.random.default_rng(0).normal(size=60))
+    choice = ss.choose_states(ss.DynamicNetwork("h -> a, x; x[t-1] -> x"), table, "h", [1])
+    whole = ss.log_likelihood(choice.model, table).sum()
+    assert choice.table[0].log_likelihood == pytest.approx(whole)
+
+
 @pytest.mark.parametrize("cpd", [ss.Mixture([ss.Gaussian()] * 2), ss.Gaussian(form="tied")])
 def test_ties_and_other_cpds(cpd):
     table = answers(2).select("a", "d", "g", x=np.random.default_rng(0).normal(size=300))

@@ -23,10 +23,10 @@ from sepset.learning.parameters.priors import table_priors
 from sepset.learning.parameters.reading import observe
 from sepset.learning.parameters.reporting import make_report
 from sepset.learning.parameters.rules import fixed_rows
+from sepset.learning.parameters.sequences import SequenceObservations
 from sepset.learning.selection.resizing import Resizer
 from sepset.models.dynamic import as_model, network_of
 from sepset.models.network import BayesianNetwork
-from sepset.models.template import Template
 
 Move = Literal["fresh", "split", "merge"]
 Score = Callable[[Learner, Outcome], float]
@@ -99,7 +99,7 @@ class Problem:
                 discrete=self._discrete,
                 timing=self._timing,
             )
-            if count == 1 and not isinstance(found.model, Template):
+            if count == 1:
                 # Its only state is as good as observed, so the rows can be counted.
                 numbers = map(found.model.layout.numbers.__getitem__, self._group)
                 found = labelled(found, dict.fromkeys(numbers, np.zeros(len(found.rows), int)))
@@ -125,7 +125,11 @@ class Problem:
 
 
 def labelled(observations: Observations, states: Mapping[int, Ints]) -> Observations:
-    """With a state in each row for the variables that have these numbers."""
+    """With a state in each row, or step, for the variables that have these numbers."""
+    if isinstance(observations, SequenceObservations):
+        steps = observations.steps
+        steps = replace(steps, rows=steps.rows.with_columns(states, len(steps.rows.column_of)))
+        return replace(observations.of(steps, observations.table, []), notes=observations.notes)
     rows = observations.rows
     return replace(observations, rows=rows.with_columns(states, len(rows.column_of)))
 

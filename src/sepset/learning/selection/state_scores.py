@@ -53,7 +53,7 @@ class Folds:
         if copies.sum() < count:
             raise DataError(
                 f"{counted(int(copies.sum()), noun)} cannot be dealt into {count} folds. Use "
-                "fewer folds=, or criterion='bic'."
+                f"{'fewer folds=, or ' * (units > 1)}criterion='bic' (--criterion bic)."
             )
         # Single ones go round in turn, so that no fold of a small table is empty.
         single, dealt = copies == 1, random.multinomial(copies, np.full(count, 1 / count))
