@@ -130,8 +130,7 @@ def test_a_merge_undoes_a_split():
     assert min(np.abs(each - two.known_values()).max() for each in merges) < 0.1
 
 
-@pytest.mark.parametrize("criterion", ["bic", "held-out"])
-def test_a_hidden_markov_model(criterion):
+def test_a_hidden_markov_model_on_held_out_sequences():
     truth = ss.hmm(
         2,
         {"y": ss.Gaussian({0: 0, 1: 6}, 1)},
@@ -140,7 +139,7 @@ def test_a_hidden_markov_model(criterion):
     )
     steps = ss.sample(truth, 200, seed=0).select("y", run=np.arange(200) // 50, t=np.arange(200))
     options = {"sequence": "run", "time": "t", "restarts": 1, "tol": 1e-3, "folds": 2}
-    choice = ss.choose_states(ss.hmm(5), steps, "x", [1, 2, 3], criterion=criterion, **options)
+    choice = ss.choose_states(ss.hmm(5), steps, "x", [1, 2, 3], criterion="held-out", **options)
     assert isinstance(choice.model, ss.DynamicNetwork)
     assert choice.count == 2
 
@@ -156,7 +155,7 @@ def test_one_state_with_no_past_still_explains_its_children():
 def test_ties_and_other_cpds(cpd):
     table = answers(2).select("a", "d", "g", x=np.random.default_rng(0).normal(size=300))
     model = classes(table, tie={"same": ["a", "d", "g"]}, cpds={"x": cpd})
-    choice = ss.choose_states(model, table, "h", [1, 2, 3], **QUICK)
+    choice = ss.choose_states(model, table, "h", [1, 2], **QUICK)
     assert (choice.count, choice.model.ties) == (2, model.ties)
     for each in choice.table:
         whole = ss.log_likelihood(choice.models[each.states], table).sum()

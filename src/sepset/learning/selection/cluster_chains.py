@@ -92,8 +92,11 @@ class Chain:
             occupied = int(np.count_nonzero(clusters[FIRST:, 0]))
             if record:
                 self._record(height - occupied * log_alpha)
-            else:  # About one for each pair of clusters. Adapting later would bias the chain.
-                self._proposals = 2 + min(occupied**2, len(labels) // 20, _MOST_PROPOSALS)
+            else:  # Adapting later would bias the chain.
+                # One for each pair of clusters, unless splitting large ones would be too slow.
+                affordable = int(occupied / 6 / ((clusters[FIRST:, 0] / len(labels)) ** 3).sum())
+                most = min(occupied**2, affordable, len(labels) // 20, _MOST_PROPOSALS)
+                self._proposals = 2 + most
             if self._learns:
                 self._redraw_concentration(occupied)
 
