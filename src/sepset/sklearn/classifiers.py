@@ -11,8 +11,9 @@ from sklearn.base import ClassifierMixin
 import sepset as ss
 from sepset.core.arrays import Array, Floats, Ints, log
 from sepset.core.errors import ModelError, listing, unknown
-from sepset.core.graphs import parents_from
 from sepset.data.frames import Column
+from sepset.learning.structure.dags import ancestors
+from sepset.learning.structure.limits import Knowledge
 from sepset.sklearn.inputs import Features, feature_names
 from sepset.sklearn.networks import DECLARED, IGNORED, NetworkEstimator
 from sepset.sklearn.targets import class_name, class_states, free_name, read_classes, read_weights
@@ -189,12 +190,14 @@ class NetworkClassifier(_Classifier):
             model = model if model.domain(self.target_) else model.with_states(states)
             types = {name: kind for name, kind in types.items() if kind != DECLARED}
             return ss.fit(model, data, self.prior, weights=weights, types=types, seed=seed)
-        require, forbid = _arcs(self.require), _arcs(self.forbid)
+        names = [self.target_, *types]
+        required = Knowledge.arcs(self.require, names, "require=")
         if self.augment:
-            arcs = ((self.target_, name) for name in types)
-            require += [arc for arc in arcs if arc not in forbid and arc[::-1] not in require]
+            free = ~Knowledge.arcs(self.forbid, names, "forbid=")[:, 0] & ~ancestors(required)[0]
+            required[1:, 0] |= free[1:]
+        require = [(names[parent], names[child]) for child, parent in np.argwhere(required)]
         return self._learned(
-            data, states, weights, self.method, self.criterion, require=require, forbid=forbid,
+            data, states, weights, self.method, self.criterion, require=require, forbid=self.forbid,
             max_parents=self.max_parents, time_limit=self.time_limit, seed=seed,
         )  # fmt: skip
 
@@ -205,9 +208,3 @@ def _is_declared(model: ss.BayesianNetwork, column: str) -> bool:
         return True
     known = model.domain(column) is not None or column in model.binning
     return known or model.cpd_name(column) in model.kinds
-
-
-def _arcs(given: Any) -> list[tuple[str, str]]:
-    if isinstance(given, str):
-        return [(each, child) for child, own in parents_from(given).items() for each in own]
-    return [tuple(pair) for pair in given or ()]

@@ -11,7 +11,6 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 import sepset as ss
 from sepset.core.arrays import Array, Ints
 from sepset.core.bins import Intervals
-from sepset.core.states import States, number_in
 from sepset.data import cells
 from sepset.data.frames import Labels, in_terms_of
 from sepset.inference.row_engines import read_rows
@@ -55,6 +54,10 @@ class NetworkImputer(OneToOneFeatureMixin, TransformerMixin, NetworkEstimator): 
         X = self._checked(X, reset=True)
         data, weights = self._training_rows(X, read_weights(sample_weight, X.shape[0]))
         types = self._require_columns()
+        # The state of a fraction or a date is its spelling, which is not what a cell should get.
+        discrete = [name for name, kind in types.items() if kind == "discrete"]
+        columns = zip(discrete, data.columns(discrete, {}), strict=True)
+        self._values = {name: column.values for name, column in columns}
         self.model_ = ss.learn(
             data.only([*types, *filter(None, [weights])]), self.method, self.criterion,
             max_parents=self.max_parents, time_limit=self.time_limit, types=types,
@@ -71,7 +74,7 @@ class NetworkImputer(OneToOneFeatureMixin, TransformerMixin, NetworkEstimator): 
         for place, name in enumerate(self.types_):
             if name not in found:
                 continue
-            rows, values = _fill(features, name, model.domain(name), found[name])
+            rows, values = self._fill(features, name, found[name])
             if not rows.size:
                 continue
             if isinstance(result, np.ndarray):
@@ -82,21 +85,19 @@ class NetworkImputer(OneToOneFeatureMixin, TransformerMixin, NetworkEstimator): 
                 result.isetitem(place, _in_pandas(result.iloc[:, place], rows, values))
         return result
 
-
-def _fill(features: Features, name: str, states: States | None, found: Array) -> tuple[Ints, Array]:
-    """A column's blank rows, and what to write in them."""
-    if not states or isinstance(states, Intervals):
-        rows = np.flatnonzero(np.isnan(features.checked_numbers([name])[0]))
-        if isinstance(states, Intervals):
-            return rows, np.take(states.typical, found[rows])
-        return rows, found[rows]
-    [column] = features.columns([name], {})
-    blank = [cells.is_blank(value, features) for value in column.values]
-    rows = np.flatnonzero(column.per_cell(blank, True))
-    written = in_terms_of(column.values, Labels(states, found[rows]))
-    if features.typed_as_numbers([name]):  # The states of fractions are their spellings.
-        written = [each if number_in(each) is None else number_in(each) for each in written]
-    return rows, np.array(written, object)[found[rows]]
+    def _fill(self, features: Features, name: str, found: Array) -> tuple[Ints, Array]:
+        """A column's blank rows, and what to write in them."""
+        states = self.model_.domain(name)
+        if not states or isinstance(states, Intervals):
+            rows = np.flatnonzero(np.isnan(features.checked_numbers([name])[0]))
+            if isinstance(states, Intervals):
+                return rows, np.take(states.typical, found[rows])
+            return rows, found[rows]
+        [column] = features.columns([name], {})
+        blank = [cells.is_blank(value, features) for value in column.values]
+        rows = np.flatnonzero(column.per_cell(blank, True))
+        written = in_terms_of([*self._values[name], *column.values], Labels(states, found[rows]))
+        return rows, np.array(written, object)[found[rows]]
 
 
 def _in_array(array: Array, place: int, rows: Ints, values: Array) -> Array:
@@ -132,10 +133,7 @@ def _in_pandas(column: Any, rows: Ints, values: Array) -> Any:
     whole = column.to_numpy(object, copy=True)
     whole[rows] = new.to_numpy(object)
     # Blanks alone, which pandas keeps as floats or objects, say nothing of a column's type.
-    if (
-        len(rows) == len(column)
-        and isinstance(kind, np.dtype)
-        and "O" in kind.kind + new.dtype.kind
-    ):
+    untyped = len(rows) == len(column) and isinstance(kind, np.dtype)
+    if untyped and (kind.kind == "O" or new.dtype.kind not in "iuf"):
         kind = new.dtype
     return pd.Series(whole, column.index, object).astype(kind)
