@@ -18,6 +18,7 @@ from sepset.data.tables import read_table
 from sepset.formats import read, write
 from sepset.formats.uai_evidence import read_evidence, read_query, write_evidence, write_query
 from sepset.formats.uai_results import read_result, write_result
+from sepset.graphs.comparison import compare
 from sepset.graphs.equivalence import cpdag, i_equivalent
 from sepset.graphs.exchange import from_networkx, to_networkx
 from sepset.graphs.graph import Graph
@@ -42,6 +43,15 @@ from sepset.inference.temporal.verbs import filter, forecast, sample_paths, smoo
 from sepset.learning.parameters.fit import fit
 from sepset.learning.parameters.steps import em_steps
 from sepset.learning.parameters.update import update
+from sepset.learning.selection.dirichlet_process import dirichlet_mixture
+from sepset.learning.selection.splits import split
+from sepset.learning.selection.state_counts import choose_states
+from sepset.learning.selection.tuning import learning_curve, tune, validation_curve
+from sepset.learning.selection.validation import validate
+from sepset.learning.structure.bootstrap import bootstrap
+from sepset.learning.structure.learn import learn
+from sepset.learning.structure.methods import PC, TAN, HillClimb, OrderSearch
+from sepset.learning.structure.scoring import score
 from sepset.models.builders import ising_grid, metric_grid, pairwise_network, potts_grid
 from sepset.models.cpds.contexts import Rules, Tree
 from sepset.models.cpds.custom import Custom
@@ -68,6 +78,8 @@ __version__ = "0.1.0"
 __all__ = [
     "BLANK",
     "CPD",
+    "PC",
+    "TAN",
     "Assignment",
     "BDe",
     "BayesianNetwork",
@@ -86,6 +98,7 @@ __all__ = [
     "FormatError",
     "Gaussian",
     "Graph",
+    "HillClimb",
     "ImpossibleEvidence",
     "Independence",
     "Likelihood",
@@ -103,6 +116,7 @@ __all__ = [
     "NoisyMax",
     "NoisyOr",
     "NumericDistribution",
+    "OrderSearch",
     "Particles",
     "Plan",
     "Poisson",
@@ -113,8 +127,12 @@ __all__ = [
     "TooLarge",
     "Tracker",
     "Tree",
+    "bootstrap",
+    "choose_states",
+    "compare",
     "cpdag",
     "decode",
+    "dirichlet_mixture",
     "em_steps",
     "entropy",
     "filter",
@@ -130,6 +148,8 @@ __all__ = [
     "ising_grid",
     "k_best",
     "kl_divergence",
+    "learn",
+    "learning_curve",
     "linear_system",
     "log_evidence",
     "log_likelihood",
@@ -155,14 +175,19 @@ __all__ = [
     "read_table",
     "sample",
     "sample_paths",
+    "score",
     "separated",
     "smooth",
+    "split",
     "stationary",
     "to_bayesian",
     "to_markov",
     "to_networkx",
     "triangulate",
+    "tune",
     "update",
+    "validate",
+    "validation_curve",
     "write",
     "write_evidence",
     "write_query",

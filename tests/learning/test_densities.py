@@ -515,3 +515,11 @@ def test_a_number_that_is_mostly_blank(seed):
 def test_equal_values_in_one_group_keep_some_variance():
     fitted = ss.fit(B("g -> y"), {"g": [0] * 100 + [1] * 8, "y": [*NOISE[:100], *[0.0] * 8]})
     assert 0.05 < fitted.cpd("y").sd[1] < 0.3
+
+
+@pytest.mark.parametrize("cells", [None, ["only", None] * 10])
+def test_a_variable_with_one_state_needs_no_cells_beside_a_number(cells):
+    data = {"a": [0] * 15 + [1] * 5, "x": np.arange(20) / 7} | ({"h": cells} if cells else {})
+    fitted = ss.fit(B("h -> a, x", {"h": ["only"]}), data, 0)
+    assert fitted.cpd("a").row("only")[0] == pytest.approx(0.75)
+    assert fitted.report.log_likelihood == pytest.approx(ss.log_likelihood(fitted, data).sum())

@@ -10,7 +10,18 @@ from typing import Annotated
 import typer
 
 import sepset
-from sepset.cli import asking, console, files, fitting, information, rows, sequences, structure
+from sepset.cli import (
+    asking,
+    console,
+    files,
+    fitting,
+    information,
+    learning,
+    rows,
+    sequences,
+    structure,
+    validating,
+)
 from sepset.core.files import unfinished
 
 app = typer.Typer(
@@ -22,6 +33,8 @@ app = typer.Typer(
 for _command in (
     fitting.fit,
     fitting.update,
+    learning.learn,
+    validating.validate,
     asking.query,
     asking.most_likely,
     information.information,

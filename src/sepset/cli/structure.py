@@ -11,7 +11,7 @@ from sepset.cli.arguments import Json
 from sepset.core.compiler import interpreted
 from sepset.core.graphs import parents_from
 from sepset.core.text import printable
-from sepset.graphs import equivalence, separation, triangulation
+from sepset.graphs import comparison, equivalence, separation, triangulation
 from sepset.graphs.graph import Graph
 from sepset.graphs.independencies import independencies as implied
 from sepset.models.base import Model, require_model
@@ -40,6 +40,24 @@ def separated(
     sides = (arguments.variables(network, each) for each in ([a], [b], given))
     answer = separation.separated(network, *sides)
     _show({"separated": bool(answer), **asdict(answer)}, [answer], as_json)
+
+
+@app.command()
+def compare(
+    found: Source,
+    reference: Source,
+    equivalence: Annotated[
+        bool, Option(help="Compare the CPDAGs, since data cannot tell equivalent networks apart.")
+    ] = True,
+    as_json: Json = False,
+) -> None:
+    """Give the structural Hamming distance, precision and recall of one graph against another."""
+    models = (arguments.saved_model(each) or each for each in (found, reference))
+    answer = comparison.compare(*models, equivalence=equivalence)
+    if as_json:
+        console.show_json(asdict(answer))
+    else:
+        print(answer)
 
 
 @app.command()

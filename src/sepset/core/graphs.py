@@ -6,12 +6,13 @@ import re
 from collections.abc import Iterable, Mapping, Sequence, Set
 from heapq import heappop, heappush
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeVar
 
 from sepset.core.errors import ModelError, listing
 
 Parents = dict[str, tuple[str, ...]]
 GraphLike = str | Mapping[str, Iterable[str]]
+_Name = TypeVar("_Name", str, int)
 
 
 def parents_from(graph: GraphLike) -> Parents:
@@ -112,7 +113,7 @@ def require_same_variables(first: Sequence[str], second: Sequence[str], both: st
         raise ModelError(f"{both} need the same variables, but only one has {listing(odd)}.")
 
 
-def merge_groups(groups: dict[str, list[str]], a: str, b: str) -> None:
+def merge_groups(groups: dict[_Name, list[_Name]], a: _Name, b: _Name) -> None:
     """Make two names share one list of members. A new name starts as a group of its own."""
     small, large = sorted((groups.setdefault(a, [a]), groups.setdefault(b, [b])), key=len)
     if small is not large:

@@ -172,10 +172,24 @@ def are_identifiers(distinct: int, rows: float, weight: float, numeric: bool) ->
     )
 
 
+class Unusable(DataError):
+    """A column that makes no variable as it is. Whoever did not ask for it may leave it out."""
+
+    column = reason = ""
+
+    @classmethod
+    def of(cls, column: str, reason: str, message: str) -> Unusable:
+        error = cls(message)
+        error.column, error.reason = column, reason
+        return error
+
+
 def _not_states(name: str, distinct: int, rows: float, kind: str) -> DataError:
-    return DataError(
-        f"The column {name!r} has {distinct:,} different values in {rows:,.0f} rows, so it looks "
-        f"like {kind}, not states. Leave it out of the model (--ignore {name}), or give it a type: "
-        f"types={{{name!r}: 'discrete'}} (--type {name}=discrete) if each value really is a state, "
-        "'continuous' for a quantity, or Bins to bin it."
+    reason = f"has {distinct:,} different values in {rows:,.0f} rows, so it looks like {kind}"
+    return Unusable.of(
+        name,
+        reason,
+        f"The column {name!r} {reason}, not states. Leave it out of the model (--ignore {name}), "
+        f"or give it a type: types={{{name!r}: 'discrete'}} (--type {name}=discrete) if each value "
+        "really is a state, 'continuous' for a quantity, or Bins to bin it.",
     )

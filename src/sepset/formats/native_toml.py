@@ -47,7 +47,7 @@ def _section(path: tuple[str, ...], entries: dict[str, Any]) -> Iterator[str]:
     if path and (len(nested) < len(entries) or not entries):
         yield f"\n[{'.'.join(map(_key, path))}]\n"
     for key, value in entries.items():
-        if key in nested:
+        if key in nested or value is None:
             continue
         if isinstance(value, list | tuple) and value and isinstance(value[0], list | tuple | dict):
             yield f"{_key(key)} = [\n"

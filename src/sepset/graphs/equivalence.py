@@ -16,7 +16,8 @@ def i_equivalent(first: Model | Graph, second: Model | Graph) -> bool:
     """Whether two graphs imply the same independencies. Either may be undirected, or a CPDAG."""
     one, other = graph_of(first), graph_of(second)
     require_same_variables(one.variables, other.variables, "The two graphs")
-    return one.skeleton() == other.skeleton() and _immoral_arcs(one) == _immoral_arcs(other)
+    alike = one.skeleton() == other.skeleton()
+    return alike and _immoral_arcs(one.arcs, one.edges) == _immoral_arcs(other.arcs, other.edges)
 
 
 def cpdag(model: Model | Graph) -> Graph:
@@ -24,14 +25,17 @@ def cpdag(model: Model | Graph) -> Graph:
     graph = graph_of(model)
     if graph.edges:
         raise ModelError("A CPDAG comes from a directed graph, but this one has undirected edges.")
-    fixed = _immoral_arcs(graph)
-    loose = [arc for arc in graph.arcs if arc not in fixed]
+    edges = undirected_arcs(graph.arcs)
+    loose = set(edges)
+    return Graph(graph.variables, arcs=[a for a in graph.arcs if a not in loose], edges=edges)
+
+
+def undirected_arcs(arcs: Sequence[Pair], known: Iterable[Pair] = ()) -> list[Pair]:
+    """Those that some equivalent network reverses, while it keeps the `known` ones."""
+    fixed = _immoral_arcs(arcs).union(known)
+    loose = [arc for arc in arcs if arc not in fixed]
     fixed.update(forced_arcs(fixed, loose))
-    return Graph(
-        graph.variables,
-        arcs=[arc for arc in graph.arcs if arc in fixed],
-        edges=[arc for arc in loose if arc not in fixed],
-    )
+    return [arc for arc in loose if arc not in fixed]
 
 
 def forced_arcs(arcs: Iterable[Pair], edges: Sequence[Pair]) -> list[Pair]:
@@ -99,15 +103,17 @@ class _Pattern:
         )
 
 
-def _immoral_arcs(graph: Graph) -> set[Pair]:
+def _immoral_arcs(arcs: Sequence[Pair], edges: Sequence[Pair] = ()) -> set[Pair]:
     """The arcs in v-structures. Beside the skeleton they say as much as the triples, which are
     far more numerous."""
-    skeleton = graph.skeleton()
+    joined, parents = {*arcs, *edges}, defaultdict(list)
+    for parent, child in arcs:
+        parents[child].append(parent)
     return {
         (parent, child)
-        for parent, child in graph.arcs
+        for parent, child in arcs
         if any(
-            other != parent and frozenset((parent, other)) not in skeleton
-            for other in graph.parents(child)
+            other != parent and (parent, other) not in joined and (other, parent) not in joined
+            for other in parents[child]
         )
     }

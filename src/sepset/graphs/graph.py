@@ -38,7 +38,7 @@ class Graph:
         arcs: Iterable[Pair] = (),
         edges: Iterable[Pair] = (),
     ) -> None:
-        arcs, edges = _pairs(arcs, "arcs"), _pairs(edges, "edges")
+        arcs, edges = checked_pairs(arcs, "arcs"), checked_pairs(edges, "edges")
         mentioned = chain(names_in(variables, "The variables"), *arcs, *edges)
         names = tuple(dict.fromkeys(mentioned))
         if not names:
@@ -121,7 +121,7 @@ class Graph:
         return grid([title], zip(lines), len(self.arcs) + len(self.edges) + len(alone))
 
 
-def _pairs(pairs: object, option: str) -> tuple[Pair, ...]:
+def checked_pairs(pairs: object, option: str) -> tuple[Pair, ...]:
     if isinstance(pairs, str) or not isinstance(pairs, Iterable):
         raise ModelError(f"{option}= takes pairs of names, such as [('a', 'b')], not {pairs!r}.")
     checked: dict[Pair, None] = {}

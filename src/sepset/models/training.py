@@ -54,6 +54,28 @@ TablePrior = Literal["auto"] | float | BDe | Floats
 """One table's prior: a rule that fits any shape, or a flat array of pseudocounts."""
 
 
+@dataclass(frozen=True)
+class Structure:
+    """How a network's arcs were learned."""
+
+    method: str
+    score: str
+    arcs: int
+    undirected: tuple[tuple[str, str], ...]
+    """The arcs whose direction the data leave open: some equivalent network reverses each."""
+    value: float | None = None
+    """Of the score: higher is better. With blanks it is an estimate, and PC has none."""
+
+    def facts(self) -> dict[str, str]:
+        pairs = listing(map(" -- ".join, self.undirected), 8, quoted=False)
+        return {
+            "arcs": f"{self.arcs:,}, by {self.method}",
+            "score": "" if self.value is None else f"{self.value:,.4f} ({self.score})",
+            "meaning": "an arc shows dependence in these rows, and does not prove a cause",
+            "not oriented": pairs and f"{len(self.undirected):,} by the data: {pairs}",
+        }
+
+
 @dataclass(frozen=True, repr=False)
 class Report:
     """How a fit went. Print it."""
@@ -89,6 +111,8 @@ class Report:
     sequences: int = 0
     gaps: int = 0
     """The steps that had no row."""
+    structure: Structure | None = None
+    """If the arcs were learned too."""
 
     @property
     def bic(self) -> float:
@@ -109,6 +133,7 @@ class Report:
         facts = {"rows": rows}
         for kind in ("discrete", "binned", "continuous", "count"):
             facts[kind] = listing((v for v in self.types if self.types[v] == kind), quoted=False)
+        facts |= self.structure.facts() if self.structure else {}
         facts |= {"hidden": listing(self.hidden, quoted=False), "method": self.method}
         if self.method != "counting":
             outcome = "converged" if self.converged else "stopped"

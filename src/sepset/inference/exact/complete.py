@@ -47,6 +47,8 @@ def _locate(
         index[i] = 0
     for member in range(graph.start[factor], graph.start[factor + 1]):
         variable = graph.variable[member]
+        if graph.cards[variable] == 1:  # Its state is known, with or without a cell to say so.
+            continue
         if column_of[variable] < 0:
             index[:] = _INCOMPLETE
             break

@@ -10,6 +10,11 @@ from sepset.core.arrays import Floats, Ints, weighted_log
 from sepset.core.bins import MOST_BINS, Intervals
 
 
+def usual_count(rows: float, rivals: int) -> int:
+    """Of the bins of a number that is one of so many binned parents of a table."""
+    return int(np.clip(round(rows ** (1 / (2 + rivals)) / 2), 3, 10))
+
+
 def make_bins(
     numbers: Floats, weights: Floats, count: int | None, classes: Ints | None
 ) -> Intervals:
@@ -20,8 +25,9 @@ def make_bins(
     below = np.bincount(which, weights).cumsum()
     if classes is None:
         assert count
-        targets = below[-1] * np.arange(1, count) / count
-        middles = (below[:-2] + below[1:-1]) / 2
+        filled = _capped(np.diff(below, prepend=0.0), count).cumsum()
+        targets = filled[-1] * np.arange(1, count) / count
+        middles = (filled[:-2] + filled[1:-1]) / 2
         cuts = np.unique(np.searchsorted(middles, targets) + 1) if len(values) > 1 else which[:0]
     else:
         labelled, width = classes[known] >= 0, int(classes.max()) + 1
@@ -33,6 +39,13 @@ def make_bins(
     bounds = np.r_[0, below[cuts - 1], below[-1]]
     medians = values[np.searchsorted(below, (bounds[:-1] + bounds[1:]) / 2)]
     return Intervals.between(map(_roundest, values[cuts - 1], values[cuts]), medians.tolist())
+
+
+def _capped(weights: Floats, count: int) -> Floats:
+    """A value that overfills a bin counts as filling one, and leaves the rest to the others."""
+    largest = np.sort(weights)[::-1][:count]
+    shares = (weights.sum() - largest.cumsum() + largest) / (count - np.arange(len(largest)))
+    return np.asarray(np.minimum(weights, next(iter(shares[largest <= shares]), largest[-1])))
 
 
 def _roundest(low: float, high: float) -> float:

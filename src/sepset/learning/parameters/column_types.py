@@ -16,7 +16,7 @@ from sepset.data import cells
 from sepset.data.coding import Unknown, read_columns
 from sepset.data.frames import Column, Frame
 from sepset.data.measurements import plainly_measured, read_numbers
-from sepset.learning.parameters.binning import make_bins
+from sepset.learning.parameters.binning import make_bins, usual_count
 from sepset.models.cpds.density import Density
 from sepset.models.cpds.gaussian import Gaussian
 from sepset.models.cpds.mixture import Mixture
@@ -155,7 +155,7 @@ class Typing:
                 reason = "its blanks are to be a state"
             rivals = max([1, *(len(self.numeric.intersection(model.parents(c))) for c in discrete)])
             rows = self._weights.sum() if self._weights.size else self._frame.height
-            count = int(np.clip(round(rows ** (1 / (2 + rivals)) / 2), 3, 10))
+            count = usual_count(rows, rivals)
             rules |= dict.fromkeys(model.same_states_as(name), Bins(quantiles=count))
             self._notes.append(
                 f"{name!r} was cut into {count} equally full bins, since {reason}. "

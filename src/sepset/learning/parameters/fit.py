@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import replace
 from numbers import Real
 from typing import Any
@@ -25,6 +25,7 @@ from sepset.learning.parameters.learner import (
     DEFAULT_TOL,
     Learner,
     Method,
+    Outcome,
     Settings,
 )
 from sepset.learning.parameters.observations import Observations
@@ -36,7 +37,7 @@ from sepset.learning.parameters.update import can_widen
 from sepset.models.dynamic import Fitted, as_model, network_of
 from sepset.models.network import BayesianNetwork
 from sepset.models.template import Template
-from sepset.models.training import Training
+from sepset.models.training import Structure, Training
 
 
 def fit(
@@ -89,13 +90,13 @@ def fit(
     settings, random = Settings(method, max_iter, tol, restarts), options.generator(seed)
     network: BayesianNetwork = network_of(model)
     timing: Timing = Timing.of(sequence, time, step)
-    unseen = network.masked if hidden is None else _variables(network, hidden, "hidden=")
+    unseen = network.masked if hidden is None else named_variables(network, hidden, "hidden=")
     network = network.with_states(hidden) if isinstance(hidden, Mapping) else network
     network, discrete = with_types(network, types)
     for name in unseen:
         if network.domain(name) is None:
             network.states(name)
-    own_state = _variables(network, blank_state, "blank_state=")
+    own_state = named_variables(network, blank_state, "blank_state=")
     if blank_state is True and isinstance(network, Template):
         own_state = tuple(name for name in own_state if name not in network.slices.static)
     frame = timing.frame_of(data, network.column_names)
@@ -133,23 +134,49 @@ def fit(
             )
         held_out = other.statistics(sharp=network.sharp)
     outcome = learner.run(settings, random, held_out)
-    statistics, end, declared = learner.statistics, outcome.best.end, network.declared_states
+    fitted: Fitted = as_model(
+        trained(
+            learner,
+            outcome,
+            network.declared_states,
+            keep_rows=network is model,
+            weights=weights,
+            interventions=interventions,
+            masked=tuple(name for name in unseen if name in network.masked or frame.header(name)),
+            blank_state=own_state,
+        )
+    )
+    return fitted
+
+
+def trained(
+    learner: Learner,
+    outcome: Outcome,
+    declared: Container[str],
+    *,
+    keep_rows: bool,
+    weights: str | None,
+    interventions: Interventions,
+    masked: tuple[str, ...],
+    blank_state: tuple[str, ...],
+    structure: Structure | None = None,
+) -> BayesianNetwork:
+    """The fitted network, with what it is to remember. The user `declared` some states."""
+    statistics, end, network = learner.statistics, outcome.best.end, learner.model
     priors = learner.priors.by_table
     # Pseudocounts, and most CPDs but tables, are for certain states, which cannot be added to.
-    kinds = [
-        name for name in learner.model.kinds if not can_widen(learner.model, name, learner.fixed)
-    ]
+    kinds = [name for name in network.kinds if not can_widen(network, name, learner.fixed)]
     closed = {
         variable
         for name, each in priors.items()
         if isinstance(each, np.ndarray) or name in kinds
-        for member in learner.model.family(name).variables
+        for member in network.family(name).variables
         for variable in network.same_states_as(member)
     }
     closed |= {
         v
         for v in network.variables
-        if type(learner.model.domain(v)) is Intervals or not learner.model.domain(v)
+        if type(network.domain(v)) is Intervals or not network.domain(v)
     }
     training = Training(
         counts=end.counts,
@@ -159,19 +186,18 @@ def fit(
         open_variables=tuple(v for v in network.variables if v not in declared and v not in closed),
         weights=weights,
         interventions=dict(interventions) if isinstance(interventions, Mapping) else interventions,
-        report=make_report(learner, outcome),
-        masked=tuple(name for name in unseen if name in network.masked or frame.header(name)),
-        blank_state=own_state,
-        timing=observations.timing,
-        statistics=None
-        if statistics.is_complete or learner.model.densities or network is not model
-        else statistics,
+        report=replace(make_report(learner, outcome), structure=structure),
+        masked=masked,
+        blank_state=blank_state,
+        timing=learner.observations.timing,
+        statistics=statistics
+        if keep_rows and not statistics.is_complete and not network.densities
+        else None,
     )
-    fitted: Fitted = as_model(learner.model.with_values(end.values, training))
-    return fitted
+    return network.with_values(end.values, training)
 
 
-def _variables(model: BayesianNetwork, names: Any, option: str) -> tuple[str, ...]:
+def named_variables(model: BayesianNetwork, names: Any, option: str) -> tuple[str, ...]:
     if names is None or isinstance(names, bool):
         return model.own_variables if names else ()
     listed = tuple(names_in(list(names) if isinstance(names, Mapping) else names, option))

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from sepset.core.arrays import Flags, Floats
-from sepset.data.coding import (
-    CodedRows,
-)
+from sepset.core.arrays import Flags, Floats, Ints
+from sepset.data.coding import NO_COLUMN, CodedRows
 from sepset.data.timeline import NO_TIMING, Timing
+from sepset.inference.row_choices import draw_blanks, with_all_columns
 from sepset.inference.row_engines import posteriors_of
-from sepset.learning.parameters.interventions import Group
+from sepset.learning.parameters.interventions import Group, grouped
 from sepset.learning.parameters.statistics import Statistics
+from sepset.models.layout import Layout
 from sepset.models.network import BayesianNetwork
 
 
@@ -25,8 +25,13 @@ class Observations:
     model: BayesianNetwork
     """With every variable's states."""
     rows: CodedRows
-    groups: list[Group]
+    imposed: Mapping[str, Flags]
+    """By variable, the rows in which it was set."""
     notes: list[str]
+
+    @cached_property
+    def groups(self) -> list[Group]:
+        return grouped(self.model, self.rows, self.imposed)
 
     @cached_property
     def hidden(self) -> tuple[str, ...]:
@@ -82,19 +87,58 @@ class Observations:
         return table
 
     def split(self, held_out: Flags) -> tuple[Observations, Observations]:
-        """The other rows, and the flagged ones."""
+        """The other units, and the flagged ones."""
+        return self.take(np.flatnonzero(~held_out)), self.take(np.flatnonzero(held_out))
 
-        def part(chosen: Flags) -> Observations:
-            groups = [
-                Group(
-                    graph,
-                    rows.take(
-                        np.flatnonzero(chosen if rows.origin is None else chosen[rows.origin])
-                    ),
-                    imposed,
-                )
-                for graph, rows, imposed in self.groups
-            ]
-            return replace(self, rows=self.rows.take(np.flatnonzero(chosen)), groups=groups)
+    def take(self, units: Ints) -> Observations:
+        imposed = {name: flags[units] for name, flags in self.imposed.items()}
+        return replace(self, rows=self.rows.take(units), imposed=imposed)
 
-        return part(~held_out), part(held_out)
+    @property
+    def set_variables(self) -> list[str]:
+        """Those that some row sets by intervention."""
+        return [name for name, flags in self.imposed.items() if flags.any()]
+
+    @property
+    def unit_weights(self) -> Floats:
+        return self.rows.weights
+
+    def in_pieces(self, count: int) -> Observations:
+        """With long units cut, so that there are about this many or more."""
+        return self
+
+    def reweighted(self, weights: Floats) -> Observations:
+        return replace(self, rows=replace(self.rows, weights=weights))
+
+    def under(self, model: BayesianNetwork) -> Observations:
+        """For a model that has the same variables and states, in any order, and other arcs."""
+        rows = renumbered(self.rows, self.model.layout, model.layout)
+        return replace(self, model=model, rows=rows)
+
+    def completed(self, fitted: BayesianNetwork, random: np.random.Generator) -> Observations:
+        """With one draw from the posterior in every blank."""
+        whole = replace(self, rows=with_all_columns(replace(self.rows, origin=None), fitted))
+        for _, rows, imposed in whole.groups:
+            draw_blanks(fitted, rows, random, imposed)
+            if rows.origin is not None:
+                whole.rows.codes[:, rows.origin] = rows.codes
+                for column, drawn in zip(whole.rows.numbers, rows.numbers, strict=True):
+                    np.asarray(column)[rows.origin] = drawn
+        blanks = np.where(whole.rows.column_of < 0, len(whole.rows), 0)
+        none = np.zeros_like(self.rows.number_blanks)
+        return replace(self, rows=replace(whole.rows, blanks=blanks, number_blanks=none))
+
+
+def renumbered(rows: CodedRows, old: Layout, new: Layout) -> CodedRows:
+    """A variable that only the new layout has is blank."""
+    states = [old.numbers.get(name, -1) for name in new.names]
+    numbers = [old.columns.get(name, -1) for name in new.columns]
+    return new.completed(
+        replace(
+            rows,
+            column_of=np.append(rows.column_of, NO_COLUMN)[states],
+            blanks=np.append(rows.blanks, len(rows))[states],
+            numbers=[None if number < 0 else rows.numbers[number] for number in numbers],
+            number_blanks=np.append(rows.number_blanks, len(rows))[numbers],
+        )
+    )

@@ -67,7 +67,7 @@ def _table_prior(model: BayesianNetwork, name: str, prior: Any) -> TablePrior | 
         return _explicit(model.layout.families[name], prior)
     assert prior.network
     variables = model.ties.get(name, (name,))
-    shares = [_joint(prior.network, model, (*model.parents(v), v)) for v in variables]
+    shares = [prior_joint(prior.network, model, (*model.parents(v), v)) for v in variables]
     imagined: Floats = prior.size * np.mean(shares, axis=0)
     return imagined
 
@@ -94,7 +94,9 @@ def _explicit(family: Family, numbers: Any) -> Floats:
     return np.broadcast_to(array, family.shape).flatten()
 
 
-def _joint(network: BayesianNetwork, model: BayesianNetwork, variables: tuple[str, ...]) -> Floats:
+def prior_joint(
+    network: BayesianNetwork, model: BayesianNetwork, variables: tuple[str, ...]
+) -> Floats:
     """The prior network's distribution over `variables`, in the order of the model's states."""
     numbers = [network.layout.number(name, "in the prior network") for name in variables]
     places = []

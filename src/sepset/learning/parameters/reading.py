@@ -26,7 +26,6 @@ from sepset.inference.temporal.steps import Steps
 from sepset.learning.parameters.column_types import Typing
 from sepset.learning.parameters.interventions import (
     Interventions,
-    grouped,
     require_shown,
     rows_set,
 )
@@ -80,7 +79,7 @@ def observe(
     headers = find_headers(frame, model.column_names, masked)
     if frame.names and not headers:
         raise no_column_matches(frame, model.column_names)
-    notes: list[str] = []
+    notes = list(frame.notes)
     size = frame.height + earlier_weight, max(frame.height, row_weights.sum()) + earlier_weight
     typing = Typing(model, frame, headers, row_weights, unknown, notes)
     columns = typing.read(expected, discrete, blank_state, size)
@@ -123,8 +122,8 @@ def observe(
     notes += _spelling_notes(model, frame, [*headers, *masked])
     rows = coded_rows(model, frame, columns, headers, unknown, row_weights)
     intervened = rows_set(model, frame, interventions)
+    require_shown(model, rows, intervened)
     if isinstance(model, Template):
-        require_shown(model, rows, intervened)
         for name in sorted(typing.numeric & headers.keys() - set(model.slices.inputs)):
             if not np.nan_to_num(
                 np.asarray(rows.numbers[model.layout.columns[name]])[:1000] % 1
@@ -144,7 +143,7 @@ def observe(
         rows = model.layout.completed(
             replace(rows, column_of=rows.column_of[:named], blanks=rows.blanks[:named])
         )
-    return Observations(model, rows, grouped(model, rows, intervened), notes)
+    return Observations(model, rows, intervened, notes)
 
 
 def _require_order(
@@ -277,7 +276,8 @@ def _refuse_one_label(
 
 def _no_states(name: str, frame: Frame, has_column: bool) -> DataError:
     if has_column or not frame.names:
-        return DataError(f"The data has no value for {name!r}, so declare its states in states=.")
+        message = f"The data has no value for {name!r}, so declare its states in states=."
+        return cells.Unusable.of(name, "is blank in every row", message)
     return DataError(
         f"There is no column {name!r}.{suggestion(name, frame.names)} If it is hidden, declare how "
         f"many states it has: states={{{name!r}: 2}} (--hidden {name}=2). The columns are "

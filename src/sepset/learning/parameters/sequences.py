@@ -21,13 +21,14 @@ from sepset.inference.temporal.segments import explained
 from sepset.inference.temporal.steps import NEVER, Steps
 from sepset.inference.temporal.sweeper import Sweeper
 from sepset.learning.parameters.interventions import grouped
-from sepset.learning.parameters.observations import Observations
+from sepset.learning.parameters.observations import Observations, renumbered
 from sepset.learning.parameters.statistics import Statistics
 from sepset.models.network import BayesianNetwork
 from sepset.models.slices import Lagged
 from sepset.models.template import Template
 from sepset.models.window import Window
 
+_SHORTEST_PIECE = 20
 _INTERPRETER = 7e5
 """Nanoseconds for one pass, however few the steps."""
 
@@ -90,7 +91,7 @@ class SequenceObservations(Observations):
                 f"{timeline.timing.step}. If a step "
                 "is longer than that, give step= (--step).",
             ]
-        return cls(steps.template, flat_rows(steps), [], notes, steps, table)
+        return cls(steps.template, flat_rows(steps), {}, notes, steps, table)
 
     @cached_property
     def informed(self) -> set[str]:
@@ -101,7 +102,7 @@ class SequenceObservations(Observations):
 
     @property
     def size(self) -> dict[str, Any]:
-        plain = Observations(self.model, self.table, [], []).size
+        plain = Observations(self.model, self.table, {}, []).size
         timeline = self.steps.timeline
         return plain | {"sequences": len(timeline.lengths), "gaps": timeline.gaps}
 
@@ -140,15 +141,52 @@ class SequenceObservations(Observations):
         steps, target = replace(self.steps, template=fitted), fitted.own_variable(variable)
         return steps.timeline.by_row(answers.posteriors(steps, Goal.SMOOTH, [target])[0][target])
 
-    def split(self, held_out: Flags) -> tuple[Observations, Observations]:
-        def part(chosen: Flags) -> Observations:
-            timeline = self.steps.timeline
-            rows = np.flatnonzero(timeline.by_row(chosen.repeat(timeline.lengths)))
-            return self.of(
-                self.steps.take(np.flatnonzero(chosen)), self.table.take(rows), self.notes
-            )
+    def take(self, units: Ints) -> Observations:
+        steps = self.steps.take(units)
+        assert steps.timeline.source
+        rows, row_of = steps.timeline.source[1], self.steps.timeline.row_of
+        rows = rows if row_of is None else row_of[rows]
+        return self._with(steps, self.table.take(rows[rows >= 0]))
 
-        return part(~held_out), part(held_out)
+    def _with(self, steps: Steps, table: CodedRows) -> SequenceObservations:
+        return type(self)(steps.template, flat_rows(steps), {}, self.notes, steps, table)
+
+    @property
+    def set_variables(self) -> list[str]:
+        return [name for name, flags in self.steps.imposed.items() if flags.any()]
+
+    @property
+    def unit_weights(self) -> Floats:
+        return self.steps.weights
+
+    def in_pieces(self, count: int) -> Observations:
+        steps, timeline = self.steps, self.steps.timeline
+        if len(timeline.lengths) >= count:
+            return self
+        length = max(-(-timeline.size // count), _SHORTEST_PIECE)
+        starts = np.flatnonzero(timeline.positions() % length == 0)
+        weights = (
+            steps.weights.repeat(timeline.lengths)[starts] if steps.weights.size else steps.weights
+        )
+        cut = replace(timeline, starts=np.append(starts, timeline.size))
+        return self._with(replace(steps, timeline=cut, weights=weights), self.table)
+
+    def reweighted(self, weights: Floats) -> Observations:
+        return self._with(replace(self.steps, weights=weights), self.table)
+
+    def under(self, model: BayesianNetwork) -> Observations:
+        assert isinstance(model, Template)
+        layouts, named = (self.model.layout, model.layout), len(model.layout.names)
+        rows = renumbered(self.steps.rows, *layouts)
+        rows = replace(rows, column_of=rows.column_of[:named], blanks=rows.blanks[:named])
+        steps = replace(self.steps, template=model, rows=rows)
+        return self._with(steps, renumbered(self.table, *layouts))
+
+    def completed(self, fitted: BayesianNetwork, random: np.random.Generator) -> Observations:
+        assert isinstance(fitted, Template)
+        if self.steps.imposed:
+            raise ModelError("The blanks of sequences cannot be drawn under interventions.")
+        return self._with(answers.drawn(replace(self.steps, template=fitted), random), self.table)
 
     def statistics(self, carried: Floats | None = None, sharp: Collection[str] = ()) -> Statistics:
         return SequenceStatistics(self.steps, carried, sharp)

@@ -1,0 +1,148 @@
+"""The scores of a table's family, and of each family that has one parent more or less."""
+
+from typing import NamedTuple
+
+from sepset.core.arrays import Flags, Floats, Ints
+from sepset.core.compiler import helper, kernel, routine
+from sepset.core.logarithms import ln, ln_gamma
+from sepset.learning.structure.tallies import (
+    Room,
+    Tallied,
+    begin_blocks,
+    fill_block,
+    list_family,
+    sort_rows,
+)
+
+PENALISED, SPREAD, EVEN = range(3)
+"""The likelihood less `strength` for each parameter; or the marginal likelihood, with `strength`
+imaginary rows over the table, or in each cell."""
+
+
+class Rule(NamedTuple):
+    form: int
+    strength: float
+    most: float
+    """The cells that a table may grow to."""
+    lure: float
+    """The most that the prior over structures gives for an arc."""
+
+
+@helper
+def penalty_of(rule: Rule, size: int, width: int) -> float:
+    return rule.strength * (size // width) * (width - 1) if rule.form == PENALISED else 0.0
+
+
+@helper
+def prior_of(rule: Rule, size: int) -> float:
+    """The imaginary rows in a cell."""
+    return rule.strength / size if rule.form == SPREAD else rule.strength * (rule.form == EVEN)
+
+
+@routine
+def _fit_of(cells: Floats, width: int, prior: float) -> float:
+    """The log-likelihood of a table of counts, or under a prior the marginal one."""
+    total = 0.0
+    for_cell, for_row = (ln_gamma(prior), ln_gamma(prior * width)) if prior else (0.0, 0.0)
+    for start in range(0, cells.size, width):
+        seen = 0.0
+        for count in cells[start : start + width]:
+            if count > 0:
+                seen += count
+                total += ln_gamma(count + prior) - for_cell if prior else count * ln(count)
+        if seen > 0:
+            total -= ln_gamma(seen + prior * width) - for_row if prior else seen * ln(seen)
+    return total
+
+
+@routine
+def add_terms(counts: Floats, priors: Floats, times: float, sign: float, sums: Floats) -> None:
+    if times:
+        for i in range(counts.size):
+            sums[i] += sign * ln_gamma(counts[i] + times * priors[i])
+    else:
+        for i in range(counts.size):
+            sums[i] += sign * counts[i] * ln(counts[i])
+
+
+@routine
+def _score_removals(
+    cards: Ints, rule: Rule, family: Ints, cells: Floats, size: int, wanted: Flags, scores: Floats
+) -> None:
+    inner, width = size, cards[family[-1]]
+    for parent in family[:-1]:
+        inner //= cards[parent]
+        if wanted[parent]:
+            fewer = cells[size : size + size // cards[parent]]
+            fewer[:] = 0.0
+            for run in range(size // inner):
+                source, target = cells[run * inner :], fewer[run // cards[parent] * inner :]
+                for i in range(inner):
+                    target[i] += source[i]
+            fit = _fit_of(fewer, width, prior_of(rule, fewer.size))
+            scores[parent], wanted[parent] = fit - penalty_of(rule, fewer.size, width), False
+
+
+@routine
+def _score_additions(
+    data: Tallied, room: Room, rule: Rule, width: int, size: int, left: int, wanted: Flags
+) -> None:
+    """Leaves each state's share of the fit in `room.states[2]`. `[1]` has its prior."""
+    first, stop = begin_blocks(data, wanted, room)
+    priors, sums = room.states[1, first:stop], room.states[2, first:stop]
+    margin = room.states[3, first:stop]
+    sums[:] = 0.0
+    times, used_cells, used_rows = 1.0 * (rule.form != PENALISED), 0, 0
+    for turn in range(size // width if stop else 0):
+        cell = (left // width + 1 + turn) * width % size
+        if fill_block(data, wanted, room, cell, width, left, (first, stop)):
+            margin[:] = 0.0
+            for state in range(width):
+                if room.cells[cell + state]:
+                    counts = room.block[state, first:stop]
+                    add_terms(counts, priors, times, 1.0, sums)
+                    for i in range(counts.size):
+                        margin[i] += counts[i]
+                    used_cells += 1
+            add_terms(margin, priors, times * width, -1.0, sums)
+            used_rows += 1
+    if times:
+        margin[:] = 0.0
+        add_terms(margin, priors, 1.0, -1.0 * used_cells, sums)
+        add_terms(margin, priors, 1.0 * width, 1.0 * used_rows, sums)
+
+
+@kernel
+def score_tables(
+    data: Tallied,
+    room: Room,
+    rule: Rule,
+    children: Ints,
+    members: Flags,
+    wanted: Flags,
+    out: Floats,
+) -> None:
+    """As `Scorer.neighbourhoods`, for the children that have states. Changes `wanted`."""
+    cards, offsets = data.cards, data.offsets
+    for request in range(children.size):
+        child, chosen, scores = children[request], wanted[request], out[request]
+        width = cards[child]
+        if not width:
+            continue
+        family = room.family[: list_family(child, members[request], room)]
+        size, left = sort_rows(data, family, room)
+        fit = _fit_of(room.cells[:size], width, prior_of(rule, size))
+        scores[child] = fit - penalty_of(rule, size, width)
+        _score_removals(cards, rule, family, room.cells, size, chosen, scores)
+        for other in range(chosen.size):
+            if chosen[other]:
+                grown = size * cards[other]
+                best = -penalty_of(rule, grown, width)
+                # If the penalty alone outweighs this score, not even a perfect fit would pay.
+                chosen[other] = grown <= rule.most and best + rule.lure >= scores[child]
+                scores[other] = best if chosen[other] else scores[other]
+                room.states[1, offsets[other] : offsets[other + 1]] = prior_of(rule, grown)
+        _score_additions(data, room, rule, width, size, left, chosen)
+        for other in range(chosen.size):
+            for state in range(offsets[other], offsets[other + 1] if chosen[other] else 0):
+                scores[other] += room.states[2, state]
