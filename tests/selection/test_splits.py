@@ -99,9 +99,10 @@ def test_the_cells_of_a_file_mean_what_they_mean_in_the_whole_file(tmp_path):
         ({"folds": 20, "groups": "who"}, "too many for 12 groups"),
         ({"groups": "whom"}, "Did you mean 'who'"),
         ({"groups": "y", "sequence": "who"}, "must lie in one group"),
+        ({"groups": "gaps"}, "its group is not known"),
         ({"stratify": "x"}, "holds measurements"),
     ],
 )
 def test_mistakes(options, message):
     with pytest.raises(ss.Error, match=message):
-        ss.split(columns() | {"x": np.linspace(0, 1, 103).tolist()}, **options)
+        ss.split(columns() | {"x": np.linspace(0, 1, 103), "gaps": [1] * 102 + [None]}, **options)

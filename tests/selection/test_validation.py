@@ -143,7 +143,7 @@ def test_states_that_only_a_test_table_has(model):
     found = ss.validate(model, table(), test=with_cell(test, "a", 0, "odd"))
     assert np.isfinite(found["log_likelihood"].held_out)
     assert found.notes[0] == "Only the test table has 'odd' in 'a'."
-    with pytest.raises(ss.DataError, match=r"has 'no\.' in row 1 .* Did you mean 'no'"):
+    with pytest.raises(ss.DataError, match=r"test table: .* 'no\.' in row 1 .* Did you mean 'no'"):
         ss.validate(model, table(), test=test.with_columns(pl.col("y") + "."))
 
 
@@ -269,3 +269,9 @@ def test_one_sequence_is_scored_after_its_past():
 def test_mistakes(model, options, message):
     with pytest.raises(ss.Error, match=message):
         ss.validate(model, table(20), **options)
+
+
+def test_sequences_with_interventions_are_refused():
+    data = ss.sample(HMM, 12, seed=0).with_columns(set=pl.Series(["x", None] * 6))
+    with pytest.raises(ss.ModelError, match="can be fitted, but not scored"):
+        ss.validate(HMM, data, folds=2, interventions="set")

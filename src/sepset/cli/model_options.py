@@ -148,7 +148,7 @@ class Described:
     fresh: bool
 
     def __post_init__(self) -> None:
-        self._unseen = fit_options.declarations(self.hidden, "--hidden")
+        self.unseen = fit_options.declarations(self.hidden, "--hidden")
         self.saved = arguments.saved_model(self.source)
         self.notes = list[str]()
 
@@ -183,11 +183,11 @@ class Described:
             saved or self.source, usable, self.tie, self.static, self.inputs
         )
         types = fit_options.types(network, self.types, self.bins)
-        if states := fit_options.declarations(self.states, "--states") | self._unseen:
+        if states := fit_options.declarations(self.states, "--states") | self.unseen:
             network = network.with_states(states)
         for name, kind in fit_options.cpds(network, self.cpd).items():
             network = network.with_cpd(network.cpd_name(name, "in --cpd"), kind)
-        masked = [*self._unseen, *(saved.masked if saved else ())]
+        masked = [*self.unseen, *(saved.masked if saved else ())]
         masked += fit_graph.ignored(network, frame, left_out)
         named_fixed = arguments.names(self.fixed, network.variables)
         frozen = [network.cpd_name(name, "in --fixed") for name in named_fixed]

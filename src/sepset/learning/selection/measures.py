@@ -184,7 +184,7 @@ class _Sequences:
     def __init__(self, network: BayesianNetwork, frame: Frame, reading: Mapping[str, Any]) -> None:
         assert isinstance(network, Template)
         if reading.get("interventions") is not None:
-            raise ModelError("Sequences with interventions can be fitted, but not yet scored.")
+            raise ModelError("Sequences with interventions can be fitted, but not scored.")
         timing = Timing.of(reading.get("sequence"), reading.get("time"), reading.get("step"))
         self._source = network, frame, timing, reading.get("unknown", "error")
         _, self.rows, self._steps = read_rows_and_steps(*self._source)

@@ -157,7 +157,10 @@ def _units_of_rows(
     keys = Timing.of(groups, None, None)
     for name in keys.sequence:
         frame.require(name, "the groups")
-    group_of_row = _sequence_of_rows(read_timeline(frame, keys))
+    try:
+        group_of_row = _sequence_of_rows(read_timeline(frame, keys))
+    except DataError as error:
+        raise DataError(str(error).replace("its sequence", "its group")) from None
     first = np.unique(of_row, return_index=True)[1]
     if (apart := group_of_row != group_of_row[first][of_row]).any():
         raise DataError(

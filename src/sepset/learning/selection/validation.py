@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from numbers import Real
 from typing import Any
@@ -98,7 +99,8 @@ class Trial:
         if test is not None and self._share is None:
             other = (timing or Timing()).frame_of(test, frame.names)
             grouped = all(map(other.header, self._groups))
-            self._scored = units(other, groups=groups if grouped else None)
+            with _in_test_table():
+                self._scored = units(other, groups=groups if grouped else None)
 
     def _unsettled(self, model: Any, frame: Frame, options: Mapping[str, Any]) -> Recipe:
         options = {"seed": self._seed, **options}
@@ -139,10 +141,11 @@ class Trial:
             training = training if share == 1 else self._thinned(training, share, number)
             models.append(recipe.make(self.frame, partial(units.rows, training)))
             network = network_of(models[-1])
-            own = seen = measures.scores(network, scored.frame, self.target, reading)
+            own = seen = measures.scores(network, self.frame, self.target, reading)
             if self._test:
                 _require_same_columns(network, self.frame, self._test)
-                seen = measures.scores(network, self.frame, self.target, reading)
+                with _in_test_table():
+                    own = measures.scores(network, self._test, self.target, reading)
             baseline = measures.independent(network, units.rows(training), reading)
             plain = measures.scores(baseline, scored.frame, self.target, reading)
             tally.add(own, plain, held_out, seen, units.weights(training) * self._refit)
@@ -215,6 +218,14 @@ def _whole_seed(seed: object) -> int:
     """A number, since every model tried deals the folds again."""
     random = checks.generator(seed)
     return seed if isinstance(seed, int) else int(random.integers(1 << 62))
+
+
+@contextmanager
+def _in_test_table() -> Iterator[None]:
+    try:
+        yield
+    except DataError as error:
+        raise DataError(f"In the test table: {error}") from None
 
 
 def _require_same_columns(network: BayesianNetwork, frame: Frame, test: Frame) -> None:
