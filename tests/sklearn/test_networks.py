@@ -85,14 +85,16 @@ def test_arcs_among_the_columns_find_what_naive_bayes_cannot():
     assert min(tree, network) > 0.9
 
 
-def test_numbers_are_binned_when_asked_or_when_rows_are_many():
-    X, y = fruit(1200, blanks=0)
+def test_numbers_are_binned_when_asked_or_spiky_or_many():
+    X, y = fruit(10_000, blanks=0)
+    spiky = X[:300].assign(grams=X.grams.clip(lower=102))
+    assert NaiveBayes().fit(spiky, y[:300]).model_.report.types["grams"] == "binned"
     for options, rows, kind in [
-        ({}, 1200, "binned"),
+        ({}, 10_000, "binned"),
         ({}, 300, "continuous"),
         ({"numbers": "bins"}, 300, "binned"),
-        ({"numbers": "gaussian"}, 1200, "continuous"),
-        ({"types": {"grams": "continuous"}}, 1200, "continuous"),
+        ({"numbers": "gaussian"}, 10_000, "continuous"),
+        ({"types": {"grams": "continuous"}}, 10_000, "continuous"),
     ]:
         assert NaiveBayes(**options).fit(X[:rows], y[:rows]).model_.report.types["grams"] == kind
     assert "firm" not in NaiveBayes(types={"firm": "ignored"}).fit(X, y).model_.variables

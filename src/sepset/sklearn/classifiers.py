@@ -19,7 +19,7 @@ from sepset.sklearn.networks import DECLARED, IGNORED, NetworkEstimator
 from sepset.sklearn.targets import class_name, class_states, free_name, read_classes, read_weights
 
 _NUMBERS = ("auto", "gaussian", "bins")
-_ROWS_FOR_BINS = 1000
+_ROWS_FOR_BINS = 10_000
 
 
 class _Classifier(ClassifierMixin, NetworkEstimator, ABC):  # type: ignore[misc]
@@ -32,7 +32,9 @@ class _Classifier(ClassifierMixin, NetworkEstimator, ABC):  # type: ignore[misc]
         weights = read_weights(sample_weight, len(codes))
         features, weighted = self._training_rows(X, weights)
         states, codes = class_states(self.classes_), codes[weights > 0] if weights.size else codes
-        self._settle_types(weights.sum() if weights.size else len(codes))
+        self._settle_types(
+            features, features.numbers(weighted) if weighted else np.ones(len(codes))
+        )
         data = features.only([*self._used_types(), *filter(None, [weighted])])
         data = data.plus(self.target_, Column.of(codes, list(states), categorical=True))
         self.model_ = self._network(data, {self.target_: states}, weighted)
@@ -41,9 +43,12 @@ class _Classifier(ClassifierMixin, NetworkEstimator, ABC):  # type: ignore[misc]
     def _target(self, y: Any) -> str:
         return free_name(class_name(y), feature_names(self))
 
-    def _settle_types(self, rows: float) -> None:
-        if self.numbers == "bins" or (self.numbers == "auto" and rows >= _ROWS_FOR_BINS):
-            self._bin(self._numbers())
+    def _settle_types(self, features: Features, weights: Floats) -> None:
+        names = [] if self.numbers == "gaussian" else self._numbers()
+        if self.numbers == "auto" and weights.sum() < _ROWS_FOR_BINS:
+            columns = zip(names, features.checked_numbers(names), strict=True)
+            names = [name for name, column in columns if _has_spike(column, weights)]
+        self._bin(names)
 
     def _bin(self, names: list[str]) -> None:
         chosen = (name for name in names if name not in (self.types or ()))
@@ -58,9 +63,10 @@ class _Classifier(ClassifierMixin, NetworkEstimator, ABC):  # type: ignore[misc]
         self, data: Features, states: dict[str, Any], weights: str | None, *how: Any, **options: Any
     ) -> ss.BayesianNetwork:
         types = self._require_columns()
-        return ss.learn(
+        model: ss.BayesianNetwork = ss.learn(
             data, *how, states=states, types=types, weights=weights, prior=self.prior, **options
         )
+        return model
 
     def predict_proba(self, X: Any) -> Floats:
         posterior = self._posterior(X)
@@ -83,7 +89,8 @@ class _Classifier(ClassifierMixin, NetworkEstimator, ABC):  # type: ignore[misc]
 class NaiveBayes(_Classifier):
     """Columns of any types, independent given the class.
 
-    numbers: "gaussian", or "bins" to cut where the classes differ. "auto" bins from 1,000 rows.
+    numbers: "gaussian", or "bins" to cut where the classes differ. "auto" bins those with
+        one very common value, and from 10,000 rows all.
     types: by column, a type of `fit`'s, or "ignored".
     prior: as in `fit`.
     """
@@ -130,7 +137,7 @@ class NetworkClassifier(_Classifier):
         target: str | None = None,
         augment: bool = True,
         method: Any = "orders",
-        criterion: Any = "auto",
+        criterion: Any = "bic",
         require: Any = None,
         forbid: Any = None,
         max_parents: int | None = None,
@@ -163,9 +170,9 @@ class NetworkClassifier(_Classifier):
                 raise unknown("column", name, self.types_, "in structure=")
         return model
 
-    def _settle_types(self, rows: float) -> None:
+    def _settle_types(self, features: Features, weights: Floats) -> None:
         if self.structure is None:
-            return super()._settle_types(rows)
+            return super()._settle_types(features, weights)
         model, declared = self._given(), {}
         for name in self.types_:
             if name not in model.column_names:
@@ -174,7 +181,7 @@ class NetworkClassifier(_Classifier):
                 declared[name], self.types_[name] = DECLARED, IGNORED
             elif self.types_[name] == IGNORED and name not in (self.types or ()):
                 self.types_[name] = "discrete"
-        super()._settle_types(rows)
+        super()._settle_types(features, weights)
         if self.numbers == "auto":  # A blank above a discrete child would have no exact answer.
             for name in reversed([each for each in model.order if each in self._numbers()]):
                 if any(self.types_.get(child) != "continuous" for child in model.children(name)):
@@ -200,6 +207,13 @@ class NetworkClassifier(_Classifier):
             data, states, weights, self.method, self.criterion, require=require, forbid=self.forbid,
             max_parents=self.max_parents, time_limit=self.time_limit, seed=seed,
         )  # fmt: skip
+
+
+def _has_spike(numbers: Floats, weights: Floats) -> bool:
+    """Whether a third of the rows share a value, on which a Gaussian's variance would collapse."""
+    seen = ~np.isnan(numbers)
+    totals = np.bincount(np.unique(numbers[seen], return_inverse=True)[1], weights[seen])
+    return bool(totals.max(initial=0) > max(totals.sum() / 3, 10))
 
 
 def _is_declared(model: ss.BayesianNetwork, column: str) -> bool:
