@@ -140,7 +140,7 @@ class NetworkClassifier(_Classifier):
         criterion: Any = "bic",
         require: Any = None,
         forbid: Any = None,
-        max_parents: int | None = None,
+        max_parents: int | None = 3,
         time_limit: float | None = None,
         numbers: str = "auto",
         types: Any = None,

@@ -34,7 +34,7 @@ class NetworkImputer(OneToOneFeatureMixin, TransformerMixin, NetworkEstimator): 
         self,
         *,
         method: Any = "orders",
-        criterion: Any = "auto",
+        criterion: Any = "bic",
         max_parents: int | None = None,
         time_limit: float | None = None,
         types: Any = None,
