@@ -193,6 +193,11 @@ def test_the_imputer_uses_the_rest_of_the_row():
     assert (filled.age - whole.age)[blank.age].std() < 0.75 * whole.age.std()
 
 
+def test_the_imputer_gives_a_mostly_zero_number_its_zero():
+    X = np.maximum(np.random.default_rng(4).normal(-1, 1, (300, 1)), 0)
+    assert NetworkImputer().fit(X).transform([[np.nan]]).item() == 0
+
+
 @pytest.fixture(scope="module")
 def typed():
     random = np.random.default_rng(2)

@@ -32,9 +32,7 @@ class _Classifier(ClassifierMixin, NetworkEstimator, ABC):  # type: ignore[misc]
         weights = read_weights(sample_weight, len(codes))
         features, weighted = self._training_rows(X, weights)
         states, codes = class_states(self.classes_), codes[weights > 0] if weights.size else codes
-        self._settle_types(
-            features, features.numbers(weighted) if weighted else np.ones(len(codes))
-        )
+        self._settle_types(features, weights[weights > 0])
         data = features.only([*self._used_types(), *filter(None, [weighted])])
         data = data.plus(self.target_, Column.of(codes, list(states), categorical=True))
         self.model_ = self._network(data, {self.target_: states}, weighted)
@@ -44,11 +42,10 @@ class _Classifier(ClassifierMixin, NetworkEstimator, ABC):  # type: ignore[misc]
         return free_name(class_name(y), feature_names(self))
 
     def _settle_types(self, features: Features, weights: Floats) -> None:
-        names = [] if self.numbers == "gaussian" else self._numbers()
-        if self.numbers == "auto" and weights.sum() < _ROWS_FOR_BINS:
-            columns = zip(names, features.checked_numbers(names), strict=True)
-            names = [name for name, column in columns if _has_spike(column, weights)]
-        self._bin(names)
+        if self.numbers == "auto" and (weights.sum() or features.height) < _ROWS_FOR_BINS:
+            self._bin(self._spiky(features, weights))
+        elif self.numbers != "gaussian":
+            self._bin(self._numbers())
 
     def _bin(self, names: list[str]) -> None:
         chosen = (name for name in names if name not in (self.types or ()))
@@ -207,13 +204,6 @@ class NetworkClassifier(_Classifier):
             data, states, weights, self.method, self.criterion, require=require, forbid=self.forbid,
             max_parents=self.max_parents, time_limit=self.time_limit, seed=seed,
         )  # fmt: skip
-
-
-def _has_spike(numbers: Floats, weights: Floats) -> bool:
-    """Whether a third of the rows share a value, on which a Gaussian's variance would collapse."""
-    seen = ~np.isnan(numbers)
-    totals = np.bincount(np.unique(numbers[seen], return_inverse=True)[1], weights[seen])
-    return bool(totals.max(initial=0) > max(totals.sum() / 3, 10))
 
 
 def _is_declared(model: ss.BayesianNetwork, column: str) -> bool:

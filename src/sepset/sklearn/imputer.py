@@ -52,7 +52,9 @@ class NetworkImputer(OneToOneFeatureMixin, TransformerMixin, NetworkEstimator): 
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         X = self._checked(X, reset=True)
-        data, weights = self._training_rows(X, read_weights(sample_weight, X.shape[0]))
+        given = read_weights(sample_weight, X.shape[0])
+        data, weights = self._training_rows(X, given)
+        self.types_ |= dict.fromkeys(self._spiky(data, given[given > 0]), ss.Bins(quantiles=10))
         types = self._require_columns()
         # The state of a fraction or a date is its spelling, which is not what a cell should get.
         discrete = [name for name, kind in types.items() if kind == "discrete"]
