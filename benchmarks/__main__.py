@@ -5,12 +5,14 @@ import warnings
 
 from benchmarks import (
     accuracy,
+    estimators,
     exact,
     footprint,
     inference,
     learning,
     numbers,
     sequences,
+    structure,
     structured,
 )
 from benchmarks.harness import DATA
@@ -27,6 +29,14 @@ JOBS = {
     "viterbi": sequences.viterbi,
     "posteriors": sequences.smoothing,
     "kalman": sequences.kalman,
+    "search": structure.searching,
+    "trees": structure.trees_and_pc,
+    "wide": structure.large,
+    "scores": structure.scores,
+    "real": structure.real_tables,
+    "gaussian-bayes": estimators.gaussian_bayes,
+    "categorical-bayes": estimators.categorical_bayes,
+    "text-bayes": estimators.text_bayes,
     "predict": inference.predicting,
     "marginals": exact.all_marginals,
     "map": exact.most_likely,

@@ -7,10 +7,15 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from sepset import formats
-from sepset.cli import arguments, console, fit_graph, fit_options, hidden_counts, tables
+from sepset.cli import (
+    arguments,
+    console,
+    fit_options,
+    hidden_counts,
+    model_options,
+    tables,
+)
 from sepset.cli.arguments import (
-    READING,
-    SEQUENCES,
     DataFile,
     Encoding,
     Interventions,
@@ -24,7 +29,6 @@ from sepset.cli.arguments import (
     UnknownValues,
     Weights,
 )
-from sepset.core.graphs import parents_from
 from sepset.core.states import number_in
 from sepset.core.text import labelled
 from sepset.data.tables import open_table
@@ -34,10 +38,9 @@ from sepset.learning.parameters.update import update as update_model
 from sepset.learning.selection.state_counts import StateChoice, choose_states, masked_note
 from sepset.models.dynamic import DynamicNetwork, as_model, network_of
 from sepset.models.network import BayesianNetwork
-from sepset.models.slices import Lagged
 from sepset.views import documents, text
 
-_MODEL, _SEARCH = "The model", "EM, for blanks and hidden variables"
+_MODEL, _SEARCH = "The model", model_options.EM
 
 
 def fit(
@@ -62,127 +65,30 @@ def fit(
         ),
     ] = None,
     criterion: hidden_counts.CriterionOption = None,
-    states: Annotated[
-        list[str] | None,
-        Option(
-            metavar="VAR=A,B",
-            help="A variable's states, in order. By default they come from the data.",
-            rich_help_panel=_MODEL,
-        ),
-    ] = None,
-    types: Annotated[
-        list[str] | None,
-        Option(
-            "--type",
-            metavar="VAR=TYPE",
-            help="discrete, continuous or count. By default, many different numbers are "
-            "continuous.",
-            rich_help_panel=_MODEL,
-        ),
-    ] = None,
-    bins: Annotated[
-        list[str] | None,
-        Option(
-            metavar="VAR=HOW",
-            help="Bin a number: VAR=5 by quantiles, VAR=edges:18,65, or VAR=by:COLUMN by its "
-            "classes.",
-            rich_help_panel=_MODEL,
-        ),
-    ] = None,
-    cpd: Annotated[
-        list[str] | None,
-        Option(
-            metavar="VAR=KIND",
-            help=f"Instead of a table: {fit_options.CPD_KINDS}.",
-            rich_help_panel=_MODEL,
-        ),
-    ] = None,
-    tie: Annotated[
-        list[str] | None,
-        Option(
-            metavar="VAR,VAR",
-            help="Variables that share one table. NAME=VAR,VAR names it.",
-            rich_help_panel=_MODEL,
-        ),
-    ] = None,
-    fixed: Annotated[
-        list[str] | None,
-        Option(
-            metavar="VAR", help="A table of the model file to leave alone.", rich_help_panel=_MODEL
-        ),
-    ] = None,
-    prior: Annotated[
-        str,
-        Option(
-            "--prior",
-            metavar="PRIOR",
-            help="Smoothing: auto, none, a number to add to every count, or bde:SIZE.",
-            rich_help_panel=_MODEL,
-        ),
-    ] = "auto",
+    states: model_options.DeclaredStates = None,
+    types: model_options.Types = None,
+    bins: model_options.Binning = None,
+    cpd: model_options.Kinds = None,
+    tie: model_options.Ties = None,
+    fixed: model_options.Fixed = None,
+    prior: model_options.Prior = "auto",
     sequence: SequenceColumn = None,
     time: TimeColumn = None,
     step: StepLength = None,
-    static: Annotated[
-        list[str] | None,
-        Option(
-            metavar="VAR",
-            help="A variable that is constant in each sequence.",
-            rich_help_panel=SEQUENCES,
-        ),
-    ] = None,
-    inputs: Annotated[
-        list[str] | None,
-        Option(
-            "--input",
-            metavar="VAR",
-            help="A variable that is always given, and has no CPD.",
-            rich_help_panel=SEQUENCES,
-        ),
-    ] = None,
+    static: model_options.Static = None,
+    inputs: model_options.Inputs = None,
     weights: Weights = None,
     interventions: Interventions = None,
-    ignore: Annotated[
-        list[str] | None,
-        Option(metavar="COLUMN", help="A column to leave out of *.", rich_help_panel=READING),
-    ] = None,
-    blank_state: Annotated[
-        list[str] | None,
-        Option(
-            metavar="VAR",
-            help="A variable whose blanks are a state of their own, or * for all.",
-            rich_help_panel=READING,
-        ),
-    ] = None,
+    ignore: model_options.Ignore = None,
+    blank_state: model_options.BlankState = None,
     missing: Missing = None,
     unknown: UnknownValues = "error",
     encoding: Encoding = None,
     method: Annotated[Method, Option(help="How to climb.", rich_help_panel=_SEARCH)] = "em",
-    fresh: Annotated[
-        bool,
-        Option(
-            "--fresh", help="Do not start from the model file's tables.", rich_help_panel=_SEARCH
-        ),
-    ] = False,
-    restarts: Annotated[
-        int | None,
-        Option(
-            metavar="N",
-            help="How many starts. By default, as many as are cheap.",
-            rich_help_panel=_SEARCH,
-        ),
-    ] = None,
-    max_iter: Annotated[
-        int, Option(metavar="N", help="The most iterations.", rich_help_panel=_SEARCH)
-    ] = DEFAULT_MAX_ITER,
-    tol: Annotated[
-        float,
-        Option(
-            metavar="X",
-            help="Stop when nothing moves by more. 0 takes --max-iter plain steps.",
-            rich_help_panel=_SEARCH,
-        ),
-    ] = DEFAULT_TOL,
+    fresh: model_options.Fresh = False,
+    restarts: model_options.Restarts = None,
+    max_iter: model_options.MaxIter = DEFAULT_MAX_ITER,
+    tol: model_options.Tolerance = DEFAULT_TOL,
     validation: Annotated[
         str | None,
         Option(
@@ -202,86 +108,38 @@ def fit(
     An HMM: sepset fit "wear\[t-1] -> wear -> noise" readings.csv --hidden wear=3 --sequence machine
     """
     _check_output(output, data)
-    unseen, skipped = fit_options.declarations(hidden, "--hidden"), list[str]()
-    if wanted := hidden_counts.left_open(unseen, criterion, validation):
-        unseen[wanted[0]] = 2
+    parts = (hidden, states, types, bins, cpd, tie, fixed, static, inputs, ignore, blank_state)
     with console.showing_progress():
-        found = arguments.saved_model(model)
-        saved = network_of(found) if found else None
-        variables = (
-            saved.column_names if saved else [Lagged.of(n).variable for n in parents_from(model)]
-        )
+        given = model_options.Described(model, *parts, fresh)
+        if wanted := hidden_counts.left_open(given.unseen, criterion, validation):
+            given.unseen[wanted[0]] = 2
         read = partial(
             open_table,
             missing=missing,
             encoding=encoding,
-            variables=[*variables, *arguments.names([*(sequence or ()), time or ""])],
+            variables=[*given.variables, *arguments.names([*(sequence or ()), time or ""])],
         )
         frame = read(data)
-        order = tables.timing(found, frame, sequence, time, step)
-        imposed = fit_options.interventions(interventions, frame.names)
-        left_out = [
-            frame.require(name, "--ignore") for name in arguments.names(ignore, frame.names)
-        ]
-        others = [weights, *(imposed.values() if isinstance(imposed, dict) else [imposed])]
-        others += [*(order["sequence"] or ()), order["time"]]
-        usable = frame.without(
-            [*left_out, *(frame.header(name) or name for name in others if name)]
-        )
-        if not saved and fit_graph.OTHER_COLUMNS in variables:
-            named = ";".join([model, *(types or ()), *(bins or ()), *(states or ()), *(cpd or ())])
-            usable = usable.without(
-                skipped := fit_graph.unnamed_identifiers(usable, named, weights)
-            )
-        network = fit_graph.network(saved or model, usable, tie, static, inputs)
-        declared = fit_options.types(network, types, bins)
-        network = network.with_states({**fit_options.declarations(states, "--states"), **unseen})
-        for name, kind in fit_options.cpds(network, cpd).items():
-            network = network.with_cpd(network.cpd_name(name, "in --cpd"), kind)
-        masked = [
-            *unseen,
-            *(saved.masked if saved else ()),
-            *fit_graph.ignored(network, frame, left_out),
-        ]
-        frozen = [
-            network.cpd_name(name, "in --fixed")
-            for name in arguments.names(fixed, network.variables)
-        ]
-        if fresh and (
-            loose := [n for n in network.own_cpd_names if n in network.cpds and n not in frozen]
-        ):
-            network = network.without_cpds(*loose)
-        own_state = arguments.names(blank_state, network.variables)
+        options: dict[str, Any] = tables.timing(given.saved, frame, sequence, time, step) | {
+            "weights": weights,
+            "interventions": fit_options.interventions(interventions, frame.names),
+            "unknown": unknown,
+        }
+        network, more = given.model(frame, options)
+        options |= more | {"prior": fit_options.prior(prior), "method": method, "seed": seed}
+        options |= {"max_iter": max_iter, "tol": tol, "restarts": restarts}
         share = number_in(validation)
-        options: dict[str, Any] = dict(
-            order,
-            prior=fit_options.prior(prior),
-            weights=weights,
-            fixed=frozen,
-            interventions=imposed,
-            hidden=list(dict.fromkeys(masked)),
-            types=declared,
-            blank_state=own_state == ["*"] or own_state,
-            unknown=unknown,
-            method=method,
-            max_iter=max_iter,
-            tol=tol,
-            restarts=restarts,
-            seed=seed,
-        )
         if wanted:
             options["criterion"] = criterion or "bic"
-            fitted = (choice := choose_states(as_model(network), frame, *wanted, **options)).model
+            fitted = (choice := choose_states(network, frame, *wanted, **options)).model
         else:
             held_out = read(validation) if validation and share is None else share
             choice, fitted = (
                 None,
-                fit_model(as_model(network), frame, validation=held_out, **options),
+                fit_model(network, frame, validation=held_out, **options),
             )
-    for name in skipped:
-        console.note(f"Note: * left out the column {name!r}, in which hardly two rows are alike.")
     for note in dict.fromkeys(
-        [*map(masked_note, fitted.masked), *(choice.notes if choice else ())]
+        [*given.notes, *map(masked_note, fitted.masked), *(choice.notes if choice else ())]
     ):
         console.note(f"Note: {note}")
     _finish(fitted, output, as_json, choice)

@@ -12,10 +12,15 @@ from sepset.core.errors import ModelError
 from sepset.core.graphs import topological_order
 
 
+def arcs_of(parents: Flags) -> list[tuple[int, int]]:
+    """As (child, parent)."""
+    return [divmod(arc, len(parents)) for arc in np.flatnonzero(parents).tolist()]
+
+
 def listed(parents: Flags, names: Sequence[Any]) -> dict[Any, tuple[Any, ...]]:
     found: dict[Any, list[Any]] = {name: [] for name in names}
-    for arc in np.flatnonzero(parents).tolist():
-        found[names[arc // len(names)]].append(names[arc % len(names)])
+    for child, parent in arcs_of(parents):
+        found[names[child]].append(names[parent])
     return {name: tuple(own) for name, own in found.items()}
 
 

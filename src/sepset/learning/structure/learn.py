@@ -89,11 +89,6 @@ def learn(
 _DEFAULTS = {name: each.default for name, each in list(signature(learn).parameters.items())[1:]}
 
 
-def variables_of(data: Data, **options: Any) -> dict[str, Any]:
-    """The `states`, `types` and `ignore` that `learn` settles from the whole table."""
-    return Job.of(data, **options).material.settled()
-
-
 @dataclass(frozen=True)
 class Job:
     """A call of `learn`, with its table read."""
@@ -129,6 +124,7 @@ class Job:
         material, search, rows = self.material, self.search, self.material.observations
 
         def task_for(cases: Cases, limits: Limits) -> Task:
+            limits = self.score.narrowed(cases, limits)
             return Task(
                 cases, limits, self.score, rows.model, deadline, self.random, search.most_cells
             )

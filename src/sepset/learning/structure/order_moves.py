@@ -150,23 +150,22 @@ def _refit(nodes: Nodes, variable: int, node: int, rank: Ints, lost: int) -> int
 
 
 @kernel
-def sweep(nodes: Nodes, order: Ints, held: Ints, turns: Ints, goals: Ints, work: Ints) -> int:
-    """Move each of `turns` to its best place, or to its goal if it has one. Count the gains.
+def sweep(nodes: Nodes, order: Ints, held: Ints, turns: Ints, moving: bool, work: Ints) -> int:
+    """Give each of `turns` its best parents and, if `moving`, its best place. Count the gains.
 
     `held` is each variable's node. No variable passes one that it must follow or precede.
     """
     rank, own_at, other_at, gains = work[0], work[1], work[2], 0
     for place in range(order.size):
         rank[order[place]] = 2 * place + 1
-    for turn in range(turns.size):
-        variable, goal = turns[turn], goals[turn]
+    for variable in turns:
         home = best = rank[variable] // 2
         before = held[variable]
         held[variable] = _refit(nodes, variable, before, rank, -1)
         most = 0.0
         for way in (-1, 1):
             node, total = held[variable], 0.0
-            stop = (-1 if way < 0 else order.size) if goal < 0 else goal + way
+            stop = (-1 if way < 0 else order.size) if moving else home
             for place in range(home + way, stop, way):
                 other = order[place]
                 other_at[place] = held[other]
@@ -181,7 +180,7 @@ def sweep(nodes: Nodes, order: Ints, held: Ints, turns: Ints, goals: Ints, work:
                     )
                     total += nodes.score[node] + nodes.score[other_at[place]]
                 own_at[place] = node
-                if total > most + nodes.slack or goal >= 0:
+                if total > most + nodes.slack:
                     most, best = total, place
         way = 1 if best > home else -1
         for place in range(home, best, way):

@@ -50,6 +50,14 @@ class Score:
     def odds(self, variables: int) -> float:
         return 1 / variables if self.sparse else 1.0
 
+    def narrowed(self, cases: Cases, limits: Limits) -> Limits:
+        """BDeu can reward a parent that never varies, since that thins its imaginary rows."""
+        if not self.sparse or not cases.cards.any():
+            return limits
+        still = (cases.codes.min(axis=1) == cases.codes.max(axis=1)).take(cases.place, mode="clip")
+        still &= cases.cards > 0
+        return limits.without((still | still[:, None]) & ~limits.start)
+
     def strength_for(self, rows: float) -> float:
         return log(max(rows, 1)) / 2 if self.strength is None else self.strength
 
