@@ -1,4 +1,4 @@
-"""Vectors of 32 bytes, in which kernels count 256 bits at once.
+"""Vectors of 32 bytes, in which kernels count 256 bits at once, and words of 64 flags.
 
 In plain Python a vector is a small numpy array. Compiled, it is one of LLVM's vectors.
 """
@@ -29,6 +29,15 @@ def add_octets(floats: Floats, at: Any, octets: Array) -> None:
     floats[at:][:WIDTH] += octets
 
 
+def differing(cells: Array, at: Any, value: Any) -> np.uint64:
+    """A bit for each of 64 cells of 32 bits."""
+    return np.uint64(np.packbits(cells[at:][:64] != value, bitorder="little").view("<u8")[0])
+
+
+def lowest_bit(word: np.uint64) -> np.uint64:
+    return np.uint64((int(word) & -int(word)).bit_length() - 1)
+
+
 @extension
 def _teach_numba() -> None:
     from llvmlite import ir
@@ -49,14 +58,19 @@ def _teach_numba() -> None:
     def load(context: Any, code: Any, signature: Any, values: Any) -> Any:
         return code.load(place(context, code, signature, values, vector), align=1)
 
+    def spread(code: Any, number: Any, target: Any) -> Any:
+        first = code.insert_element(target(None), code.trunc(number, target.element), byte(0))
+        return code.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), target.count)(None))
+
     def field(_: Any, code: Any, __: Any, values: Any) -> Any:
-        total, octets, *numbers = values
-        shift, mask = (
-            code.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), WIDTH)(None))
-            for number in numbers
-            for first in [code.insert_element(vector(None), code.trunc(number, byte), byte(0))]
-        )
+        total, octets, shift, mask = *values[:2], *(spread(code, n, vector) for n in values[2:])
         return code.add(total, code.and_(code.lshr(octets, shift), mask))
+
+    def compare(context: Any, code: Any, signature: Any, values: Any) -> Any:
+        cells = ir.VectorType(ir.IntType(32), 64)
+        found = code.load(place(context, code, signature, values, cells), align=4)
+        flags = code.icmp_unsigned("!=", found, spread(code, values[2], cells))
+        return code.bitcast(flags, ir.IntType(64))
 
     def add(context: Any, code: Any, signature: Any, values: Any) -> None:
         out = place(context, code, signature, values, wide)
@@ -71,3 +85,9 @@ def _teach_numba() -> None:
     lower_builtin(octets_at, *memory)(load)
     lower_builtin(plus_field, Octets, Octets, types.Integer, types.Integer)(field)
     lower_builtin(add_octets, *memory, Octets)(add)
+    type_callable(differing)(lambda _: lambda cells, at, value: types.uint64)
+    type_callable(lowest_bit)(lambda _: lambda word: types.uint64)
+    lower_builtin(differing, *memory, types.Integer)(compare)
+    lower_builtin(lowest_bit, types.Integer)(
+        lambda _, code, __, values: code.cttz(values[0], ir.IntType(1)(1))
+    )

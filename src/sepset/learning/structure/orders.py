@@ -19,8 +19,9 @@ from sepset.learning.structure.scorer import Scorer
 
 _MOST_CHANGES, _MOST_NODES = 40, 200_000
 _PATIENCE, _MOST_TURNS, _NOTICEABLE = 8, 200, 1e-3
-_BUDGET, _SMALL_BUDGET = 3, 2000
-"""Restarts end by default when the parent sets scored are so many times the first search's."""
+_BUDGET, _CHEAP = (2, 3), 1e7
+"""By default, restarts end when the parent sets scored are so many times the first search's, and
+so many rows have been read besides. A larger network has more places to go wrong."""
 
 
 class Network(NamedTuple):
@@ -124,7 +125,7 @@ def search(
     """Settle from `start`. Then shake the best order, settle again, and keep what got better."""
     orderer = Orderer(scorer, deadline, random)
     best = orderer.settled(start, parents_first(start, random.permutation(scorer.size)))
-    budget, idle = _BUDGET * scorer.scored + _SMALL_BUDGET, 0
+    budget, idle = np.clip(scorer.size / 50, *_BUDGET) * scorer.scored + _CHEAP / (scorer.rows + 2000), 0
     for turn in count() if restarts is None else range(restarts):
         done = idle >= _PATIENCE or scorer.scored > budget or turn >= _MOST_TURNS
         if deadline.left < 0 or (done and restarts is None and not deadline.to_be_used):

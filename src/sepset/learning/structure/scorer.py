@@ -17,7 +17,7 @@ class Scorer:
     """A structure is a square of flags, with a row of parents for each child."""
 
     def __init__(self, fillers: Sequence[Filler], limits: Limits, rows: float) -> None:
-        self._fillers, self.limits = fillers, limits
+        self._fillers, self.limits, self.rows = fillers, limits, rows
         self.size = len(limits.allowed)
         self.slack = 1e-9 + 1e-11 * rows
         """Scores that differ by less are equal, but for rounding."""

@@ -2,10 +2,13 @@
 
 from typing import NamedTuple
 
-from sepset.core.arrays import Flags, Floats, Ints
+import numpy as np
+
+from sepset.core.arrays import Array, Flags, Floats, Ints
 from sepset.core.compiler import helper, kernel, routine
 from sepset.core.logarithms import ln, ln_gamma
 from sepset.learning.structure.tallies import (
+    FEW,
     Room,
     Tallied,
     begin_blocks,
@@ -55,14 +58,37 @@ def _fit_of(cells: Floats, width: int, prior: float) -> float:
     return total
 
 
+@helper
+def term(count: float, prior: float, bayesian: bool) -> float:
+    return ln_gamma(count + prior) if bayesian else count * ln(count)
+
+
 @routine
-def add_terms(counts: Floats, priors: Floats, times: float, sign: float, sums: Floats) -> None:
+def _add_terms(
+    counts: Floats, scale: float, priors: Floats, times: float, sign: float, sums: Floats
+) -> None:
     if times:
         for i in range(counts.size):
-            sums[i] += sign * ln_gamma(counts[i] + times * priors[i])
+            sums[i] += sign * term(counts[i] * scale, times * priors[i], True)
     else:
         for i in range(counts.size):
-            sums[i] += sign * counts[i] * ln(counts[i])
+            sums[i] += sign * term(counts[i] * scale, 0.0, False)
+
+
+@routine
+def _tabulate(out: Floats, scale: float, prior: float, sign: float) -> None:
+    if prior:
+        for count in range(out.size):
+            out[count] = sign * term(np.int32(count) * scale, prior, True)
+    else:
+        for count in range(out.size):
+            out[count] = sign * term(np.int32(count) * scale, 0.0, False)
+
+
+@helper
+def _look_up(counts: Floats, lookup: Array, terms: Floats, sums: Floats) -> None:
+    for i in range(counts.size):
+        sums[i] += terms[np.uint32(lookup[i] + np.uint32(np.int32(counts[i])))]
 
 
 @routine
@@ -90,26 +116,40 @@ def _score_additions(
     """Leaves each state's share of the fit in `room.states[2]`. `[1]` has its prior."""
     first, stop = begin_blocks(data, wanted, room)
     priors, sums = room.states[1, first:stop], room.states[2, first:stop]
-    margin = room.states[3, first:stop]
+    margin, lookup, scale = room.states[3, first:stop], data.lookup[first:stop], data.scale
     sums[:] = 0.0
+    # Most cells of a large table have few rows, and looking their terms up is several times faster.
+    few = 0 if data.weights.size else min(FEW, size * (stop - first) // (8 * data.widths.size))
+    for index in range(data.widths.size if few else 0):
+        prior = prior_of(rule, size * data.widths[index])
+        _tabulate(room.terms[0, index * FEW :][:few], scale, prior, 1.0)
+        _tabulate(room.terms[1, index * FEW :][:few], scale, prior * width, -1.0)
     times, used_cells, used_rows = 1.0 * (rule.form != PENALISED), 0, 0
     for turn in range(size // width if stop else 0):
-        cell = (left // width + 1 + turn) * width % size
-        if fill_block(data, wanted, room, cell, width, left, (first, stop)):
-            margin[:] = 0.0
-            for state in range(width):
-                if room.cells[cell + state]:
-                    counts = room.block[state, first:stop]
-                    add_terms(counts, priors, times, 1.0, sums)
-                    for i in range(counts.size):
-                        margin[i] += counts[i]
-                    used_cells += 1
-            add_terms(margin, priors, times * width, -1.0, sums)
-            used_rows += 1
+        cell, seen = (left // width + 1 + turn) * width % size, 0.0
+        if not fill_block(data, wanted, room, cell, width, left, (first, stop)):
+            continue
+        margin[:] = 0.0
+        for state in range(width):
+            counts, rows = room.block[state, first:stop], room.cells[cell + state] / scale
+            if not rows:
+                continue
+            if rows < few - 0.5:
+                _look_up(counts, lookup, room.terms[0], sums)
+            else:
+                _add_terms(counts, scale, priors, times, 1.0, sums)
+            for i in range(counts.size):
+                margin[i] += counts[i]
+            seen, used_cells = seen + rows, used_cells + 1
+        if seen < few - 0.5:
+            _look_up(margin, lookup, room.terms[1], sums)
+        else:
+            _add_terms(margin, scale, priors, times * width, -1.0, sums)
+        used_rows += 1
     if times:
         margin[:] = 0.0
-        add_terms(margin, priors, 1.0, -1.0 * used_cells, sums)
-        add_terms(margin, priors, 1.0 * width, 1.0 * used_rows, sums)
+        _add_terms(margin, scale, priors, 1.0, -1.0 * used_cells, sums)
+        _add_terms(margin, scale, priors, 1.0 * width, 1.0 * used_rows, sums)
 
 
 @kernel

@@ -15,12 +15,13 @@ import numpy as np
 from sepset.core.arrays import Array, Flags, Floats, Ints, starts_of
 from sepset.core.compiler import helper, kernel, routine
 from sepset.core.machine import require_memory, run_in_parallel, spans
-from sepset.core.octets import WIDTH, add_octets, no_octets, octets_at, plus_field
+from sepset.core.octets import WIDTH, add_octets, differing, lowest_bit, no_octets, octets_at, plus_field
 from sepset.learning.structure.cases import Cases
 
 CHUNK = 8 * WIDTH
 """The states in one vector. State `s` of a chunk is bit `s // WIDTH` of byte `s % WIDTH`."""
-_BLOCK, _SAMPLE = 2048, 48
+FEW = 256
+_BLOCK, _SAMPLE, _COPIES, _FEWEST_CELLS = 2048, 48, 4, 4096
 _TASK = 200_000
 """Roughly, the nanoseconds that make it worth waking a thread."""
 
@@ -42,6 +43,10 @@ class Tallied(NamedTuple):
     """Row after row. Empty if weights or very many states make it better to count `by_row`."""
     by_row: Array
     totals: Floats
+    widths: Ints
+    """The different numbers of states that variables have."""
+    lookup: Array
+    """For each state, `FEW` times the place of its variable's among those."""
 
 
 class Room(NamedTuple):
@@ -56,10 +61,12 @@ class Room(NamedTuple):
     cells: Floats
     """The family's own counts."""
     block: Floats
-    """For one configuration of the parents, (the child's state, any state) counts."""
+    """For one configuration of the parents, (the child's state, any state) counts, unscaled."""
     states: Floats
     """Vectors over all states. The first is what is left of the totals."""
     chunks: Flags
+    terms: Floats
+    """Two tables for `lookup`."""
 
 
 class Tallies:
@@ -72,9 +79,11 @@ class Tallies:
         bits = np.zeros(size + WIDTH, np.uint8)
         bits = bits[-bits.ctypes.data % WIDTH :][:size]
         by_row = np.ascontiguousarray(cases.codes[:, : rows * plain].T)
+        widths, lookup = np.unique(cases.cards[cases.cards > 0]), np.zeros(chunks * CHUNK, np.uint32)
+        lookup[: offsets[-1]] = FEW * np.searchsorted(widths, cases.cards).repeat(cases.cards)
         self.data = Tallied(
             cases.codes, cases.place, cases.cards, cases.blanks, *cases.idle, cases.weights,
-            cases.scale, offsets, bits, by_row, np.zeros(chunks * CHUNK),
+            cases.scale, offsets, bits, by_row, np.zeros(chunks * CHUNK), widths, lookup,
         )  # fmt: skip
         self._cost = 5000 + rows * (1 + (len(cases.cards) / 2 if plain else chunks / 2))
         self._rooms: list[Room] = []
@@ -99,18 +108,19 @@ class Tallies:
         run_in_parallel(task, spans(count, most))
 
     def _room(self, cells: int) -> Room:
-        data, cells = self.data, max(cells, 4096)
+        data, cells = self.data, max(cells, _FEWEST_CELLS)
         states, widest = data.totals.size, int(data.cards.max())
         require_memory(8.0 * states * widest, "Counting pairs of states", "Use fewer states.")
         return Room(
             np.empty(data.cards.size, np.int64),
-            np.empty(_BLOCK, np.uint32),
+            np.empty(_BLOCK + 64, np.uint32),
             np.empty((3, data.codes.shape[1] + 1), np.uint32),
             np.empty(cells + 2, np.uint32),
             np.empty(2 * cells),
             np.zeros((widest, states)),
-            np.zeros((6, states)),
+            np.zeros((4, states)),
             np.empty(states // CHUNK, bool),
+            np.empty((2, data.widths.size * FEW)),
         )
 
 
@@ -172,58 +182,80 @@ def _add_codes(data: Tallied, rows: Array, wanted: Flags, out: Floats) -> None:
                     out[_at(data.offsets[variable] + code)] += weight
 
 
+@helper
+def _fullest_cell(data: Tallied, family: Ints, size: int, seen: Array) -> int:
+    """Going by a few rows. A wrong guess costs only time."""
+    count, fullest = data.codes.shape[1], 0
+    seen[:size] = 0
+    for row in range(0, count, count // _SAMPLE + 1):
+        cell = 0
+        for variable in family:
+            cell = cell * data.cards[variable] + data.codes[data.place[variable], row]
+        seen[cell] += 1
+        fullest = cell if seen[cell] > seen[fullest] else fullest
+    return fullest
+
+
+@helper
+def _locate(data: Tallied, family: Ints, size: int, start: int, index: Array) -> None:
+    """Each row's cell, or `size` if it has a blank or its child was set."""
+    codes, idle = data.codes[data.place[family[0]], start:], data.idle_of[family[-1]]
+    for i in range(index.size):
+        index[i] = codes[i]
+    for variable in family[1:]:
+        codes, card = data.codes[data.place[variable], start:], _cell(data.cards[variable])
+        for i in range(index.size):
+            index[i] = index[i] * card + codes[i]
+    for variable in family:
+        codes, card = data.codes[data.place[variable], start:], _cell(data.cards[variable])
+        for i in range(index.size if data.blanks[variable] else 0):
+            index[i] = index[i] if codes[i] < card else _cell(size)
+    for i in range(index.size if idle >= 0 else 0):
+        index[i] = _cell(size) if data.idle[idle, start + i] else index[i]
+
+
 @routine
 def sort_rows(data: Tallied, family: Ints, room: Room) -> tuple[int, int]:
     """Fill in the family's `cells`, and give their number and the one that was not read.
 
     If the family has blanks or interventions, it is those rows that are left, as one more cell.
     """
-    count, size, idle = data.codes.shape[1], 1, data.idle_of[family[-1]]
-    whole = idle < 0 and data.bits.size > 0
+    count, size = data.codes.shape[1], 1
+    whole = data.idle_of[family[-1]] < 0 and data.bits.size > 0
     for variable in family:
         size, whole = size * data.cards[variable], whole and not data.blanks[variable]
-    ends, kept, cells, ordered = room.ends[: size + 2], room.rows[0], room.rows[1], room.rows[2]
-    ends[:] = 0
-    left = size
-    for row in range(0, count if whole else 0, count // _SAMPLE + 1):
-        cell = 0
-        for variable in family:
-            cell = cell * data.cards[variable] + data.codes[data.place[variable], row]
-        ends[cell] += 1
-        left = cell if ends[cell] > ends[left] else left
-    ends[:] = 0
-    found = _at(0)
+    left = _fullest_cell(data, family, size, room.ends) if whole else size
+    # With several tallies for a cell, a run of equal rows need not wait on one place in memory.
+    copies = _COPIES if size * _COPIES <= min(_FEWEST_CELLS, count // 8) else 1
+    ends, kept, keys, ordered = room.ends, room.rows[0], room.rows[1], room.rows[2]
+    ends[: size * copies + 1] = 0
+    found, index, after = _at(0), room.index_block, ends[1:]
     for start in range(0, count, _BLOCK):
-        index = room.index_block[: min(_BLOCK, count - start)]
-        index[:] = 0
-        for variable in family:
-            codes, card = data.codes[data.place[variable], start:], _cell(data.cards[variable])
-            for i in range(index.size):
-                index[i] = index[i] * card + codes[i]
-        for variable in family:
-            codes, card = data.codes[data.place[variable], start:], _cell(data.cards[variable])
-            for i in range(index.size if data.blanks[variable] else 0):
-                index[i] = index[i] if codes[i] < card else _cell(size)
-        for i in range(index.size if idle >= 0 else 0):
-            index[i] = _cell(size) if data.idle[idle, start + i] else index[i]
-        for i in range(index.size):
-            own = index[i]
-            kept[found], cells[found] = start + i, own
-            found += _at(own != _cell(left))
-    after = ends[1:]
+        length = min(_BLOCK, count - start)
+        _locate(data, family, size, start, index[:length])
+        index[length : length + 64] = left
+        for first in range(0, length, 64):
+            others = differing(index, first, left)
+            while others:
+                i = _at(first) + lowest_bit(others)
+                key = _at(index[i]) * _at(copies) + (found & _at(copies - 1))
+                kept[found], keys[found] = _at(start) + i, key
+                after[key] += _cell(1)
+                found, others = found + _at(1), others & (others - _at(1))
+    for key in range(size * copies):
+        after[key] += ends[key]
     for i in range(found):
-        after[cells[i]] += _cell(1)
+        at = ends[keys[i]]
+        ends[keys[i]], ordered[at] = at + _cell(1), kept[i]
+    before = 0
     for cell in range(size):
-        room.cells[cell] = data.scale * (after[cell] if cell != left else count - np.int64(found))
-        after[cell] += ends[cell]
-    for i in range(found):
-        own = cells[i]
-        ordered[ends[own]] = kept[i]
-        ends[own] += _cell(1)
-    if data.weights.size:
-        room.cells[:size] = 0.0
-        for i in range(found):
-            room.cells[cells[i]] += data.scale * data.weights[kept[i]]
+        ends[cell] = ends[cell * copies + copies - 1]
+        total = float(ends[cell] - before if cell != left else count - np.int64(found))
+        if data.weights.size:
+            total = 0.0
+            for row in ordered[before : ends[cell]]:
+                total += data.weights[row]
+        room.cells[cell], before = data.scale * total, np.int64(ends[cell])
     return size, left
 
 
@@ -274,7 +306,7 @@ def fill_block(
         filled = True
         if own == left:
             for i in range(out.size):
-                out[i] = rest[i] * data.scale
+                out[i] = rest[i]
             continue
         out[:] = 0.0
         rows = room.rows[2, room.ends[own - 1] if own else 0 : room.ends[own]]
@@ -284,5 +316,4 @@ def fill_block(
             _add_codes(data, rows, wanted, room.block[state])
         for i in range(out.size):
             rest[i] -= out[i]
-            out[i] *= data.scale
     return filled
