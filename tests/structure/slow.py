@@ -7,6 +7,7 @@ from math import lgamma, log, pi, prod
 
 import numpy as np
 from scipy.special import multigammaln
+from scipy.stats import norm
 
 import sepset as ss
 from tests.oracle import random_network
@@ -61,7 +62,8 @@ class Slow:
             numbers = [*(p for p in parents if p[0] == "x"), child]
             groups = (weights * [each == key for each in keys] for key in set(keys))
             fit = sum(self._regression(numbers, own, states) for own in groups if own.any())
-            return fit - (self.price or 0) * size * (len(numbers) + 1) + sparse
+            price = log(self.weights.sum()) / 2 if self.score == "auto" else self.price or 0
+            return fit - price * size * (len(numbers) + 1) + sparse
         cells, rows, width = Counter(), Counter(), len(set(self.columns[child]))
         for key, state, weight in zip(keys, self.columns[child], weights, strict=True):
             cells[key, state] += weight
@@ -75,21 +77,21 @@ class Slow:
 
     def _regression(self, names, weights, divided):
         n, values = weights.sum(), np.array([self.columns[name] for name in names])
-        if self.price is not None:
-            if n <= len(names) and (divided or names[1:]):
-                return -np.inf
+        values = values - np.average(values, 1, self.weights)[:, None]
+        sd, lenient = np.sqrt(np.average(values**2, 1, self.weights)), self.score == "auto"
+        if self.price is not None or lenient:
             inputs = np.vstack([np.ones(len(weights)), values[:-1]]) * np.sqrt(weights)
             target = values[-1] * np.sqrt(weights)
             left = target - np.linalg.lstsq(inputs.T, target)[0] @ inputs
-            if left @ left < 1e-12:
-                return -np.inf
+            if (divided or names[1:]) and (
+                n < len(inputs) + 1 + 2 * lenient or left @ left < 1e-12
+            ):
+                return norm.logpdf(values[-1], 0, sd[-1]) @ weights if lenient else -np.inf
             return -n / 2 * (log(2 * pi * (left @ left) / n) + 1)
-        values = values - np.average(values, 1, self.weights)[:, None]
-        sd = np.sqrt(np.average(values**2, 1, self.weights))
 
         def marginal(k):
             """Of the first k numbers, under a normal-Wishart prior."""
-            part, prior = values[:k], np.diag(BGE_SCATTER * sd[:k] ** 2)
+            part, prior = values[:k], np.diag(0.5 * sd[:k] ** 2)
             mean = part @ weights / n
             apart = part - mean[:, None]
             after = prior + (apart * weights) @ apart.T + n / (n + 1) * np.outer(mean, mean)
@@ -115,6 +117,3 @@ class Slow:
             sum(among(child, frozenset(order[:i])) for i, child in enumerate(order))
             for order in permutations(self.columns)
         )
-
-
-BGE_SCATTER = 0.5

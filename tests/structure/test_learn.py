@@ -292,3 +292,21 @@ def test_the_command_runs_unaided_on_real_tables(name, rows, capsys):
     found = json.loads(capsys.readouterr().out)
     assert found["rows"] == rows
     assert len(found["arcs"]) >= len(found["variables"])
+
+
+def test_numbers_that_are_nearly_functions_of_each_other_get_no_extra_arcs():
+    cells = np.random.default_rng(0).normal(size=(4, 1000)) * [[1], [1e-3], [1e-3], [1e-3]]
+    found = ss.learn(dict(zip("abcd", cells.cumsum(axis=0), strict=True)))
+    assert ss.compare(found, "a -> b -> c -> d").shd == 0
+
+
+def test_a_state_seen_once_does_not_cost_a_number_its_parent():
+    kinds = [0] * 100 + [1] * 100 + [2]
+    rows = {"kind": kinds, "x": np.random.default_rng(0).normal(kinds, 0.3)}
+    assert ss.learn(rows).arcs == (("kind", "x"),)
+
+
+def test_a_column_that_never_varies_gets_no_arc():
+    copies = dict.fromkeys("abc", [0, 1] * 500)
+    found = ss.learn(copies | {"z": [0] * 1000}, states={"z": 6})
+    assert not any("z" in arc for arc in found.arcs)

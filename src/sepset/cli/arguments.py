@@ -101,6 +101,12 @@ Missing = Annotated[
         rich_help_panel=READING,
     ),
 ]
+Header = Annotated[
+    bool | None,
+    Option(
+        help="Whether the first row has names. By default the file shows.", rich_help_panel=READING
+    ),
+]
 Encoding = Annotated[
     str | None,
     Option(

@@ -59,7 +59,7 @@ Restarts = Annotated[
 ]
 TimeLimit = Annotated[
     float | None,
-    _option("--time-limit", "SECONDS", "For the search. The default one uses them all."),
+    _option("--time-limit", "SECONDS", "For the search, which may then try harder too."),
 ]
 Require = Annotated[
     list[str] | None, _option("--require", "ARCS", 'Arcs to keep, such as "a -> b, c".', _KNOWN)
@@ -177,13 +177,7 @@ def learn(
         list[str] | None, _option("--ignore", "COLUMN", "A column to leave out.", READING)
     ] = None,
     blank_state: model_options.BlankState = None,
-    header: Annotated[
-        bool | None,
-        Option(
-            help="Whether the first row has names. By default the file shows.",
-            rich_help_panel=READING,
-        ),
-    ] = None,
+    header: arguments.Header = None,
     missing: Missing = None,
     unknown: UnknownValues = "error",
     encoding: Encoding = None,

@@ -104,13 +104,7 @@ def validate(
         Option(metavar="COLUMN", help="A column to leave out.", rich_help_panel=READING),
     ] = None,
     blank_state: model_options.BlankState = None,
-    header: Annotated[
-        bool | None,
-        Option(
-            help="Whether the first row has names. By default the file shows.",
-            rich_help_panel=READING,
-        ),
-    ] = None,
+    header: arguments.Header = None,
     missing: Missing = None,
     unknown: UnknownValues = "error",
     encoding: Encoding = None,

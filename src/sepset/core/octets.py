@@ -63,7 +63,8 @@ def _teach_numba() -> None:
         return code.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), target.count)(None))
 
     def field(_: Any, code: Any, __: Any, values: Any) -> Any:
-        total, octets, shift, mask = *values[:2], *(spread(code, n, vector) for n in values[2:])
+        total, octets = values[:2]
+        shift, mask = (spread(code, number, vector) for number in values[2:])
         return code.add(total, code.and_(code.lshr(octets, shift), mask))
 
     def compare(context: Any, code: Any, signature: Any, values: Any) -> Any:

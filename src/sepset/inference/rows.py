@@ -97,7 +97,7 @@ def impute(
         return _filled(template, frame, rows, static | found)
     timing.require_none()
     frame, rows = read_rows(model, data, unknown)
-    return _filled(model, frame, rows, _imputed(model, rows))
+    return _filled(model, frame, rows, imputed(model, rows))
 
 
 def _lacking(model: Model, rows: CodedRows) -> list[str]:
@@ -111,7 +111,7 @@ def _lacking(model: Model, rows: CodedRows) -> list[str]:
     ]
 
 
-def _imputed(model: Model, rows: CodedRows) -> dict[str, Array]:
+def imputed(model: Model, rows: CodedRows) -> dict[str, Array]:
     layout = model.layout
     states, every = layout.numbers, _lacking(model, rows)
     lacking = [name for name in every if name in states]

@@ -14,7 +14,7 @@ from sepset.core.bins import Intervals
 from sepset.data import cells
 from sepset.data.frames import Labels, in_terms_of
 from sepset.inference.row_engines import read_rows
-from sepset.inference.rows import _imputed
+from sepset.inference.rows import imputed
 from sepset.sklearn.inputs import Features
 from sepset.sklearn.networks import NetworkEstimator
 from sepset.sklearn.targets import read_weights
@@ -71,7 +71,7 @@ class NetworkImputer(OneToOneFeatureMixin, TransformerMixin, NetworkEstimator): 
         X = self._checked(X)
         features, model = self._features(X), self.model_
         # `impute` would also overwrite the categories that are new to the model.
-        found = _imputed(model, read_rows(model, features, "blank")[1])
+        found = imputed(model, read_rows(model, features, "blank")[1])
         result = X.clone() if isinstance(X, pl.DataFrame) else X.copy()
         for place, name in enumerate(self.types_):
             if name not in found:

@@ -16,6 +16,7 @@ from sepset.data import cells
 from sepset.data.coding import CodedRows
 from sepset.data.measurements import plainly_measured
 from sepset.inference.row_engines import posteriors_of, read_rows
+from sepset.learning.parameters.binning import spike_in
 from sepset.models.network import BayesianNetwork
 from sepset.sklearn.base import Estimator
 from sepset.sklearn.inputs import Features, as_features
@@ -67,7 +68,7 @@ class NetworkEstimator(Estimator):
         """The numbers that no Gaussian suits, unless `types` says what they are."""
         names = [name for name in self._numbers() if name not in (self.types or ())]
         columns = zip(names, features.checked_numbers(names), strict=True)
-        return [name for name, column in columns if _has_spike(column, weights)]
+        return [name for name, column in columns if spike_in(column, weights)]
 
     def _features(self, X: Any) -> Features:
         """Of what `_checked` gave. Unlike a new category, text among numbers is a mistake."""
@@ -88,14 +89,6 @@ class NetworkEstimator(Estimator):
         if isinstance(self.random_state, Integral):
             return int(self.random_state)
         return int(check_random_state(self.random_state).randint(1 << 31))
-
-
-def _has_spike(numbers: Floats, weights: Floats) -> bool:
-    """Whether a third of the rows share a value, on which a Gaussian's variance would collapse."""
-    seen = ~np.isnan(numbers)
-    own = weights[seen] if weights.size else None
-    totals = np.bincount(np.unique(numbers[seen], return_inverse=True)[1], own)
-    return bool(totals.max(initial=0) > max(totals.sum() / 3, 10))
 
 
 def _types(features: Features, weights: Floats, given: Any) -> Types:

@@ -15,6 +15,19 @@ def usual_count(rows: float, rivals: int) -> int:
     return int(np.clip(round(rows ** (1 / (2 + rivals)) / 2), 3, 10))
 
 
+def spike_in(numbers: Floats, weights: Floats) -> tuple[float, float] | None:
+    """A value that over a quarter of the rows have, and its share. No Gaussian suits that."""
+    known = ~np.isnan(numbers)
+    if weights.size:
+        values, which = np.unique(numbers[known], return_inverse=True)
+        counts = np.bincount(which, weights[known])
+    else:
+        values, counts = np.unique(numbers[known], return_counts=True)
+    if counts.max(initial=0) <= max(counts.sum() / 4, 10):
+        return None
+    return values[counts.argmax()], counts.max() / counts.sum()
+
+
 def make_bins(
     numbers: Floats, weights: Floats, count: int | None, classes: Ints | None
 ) -> Intervals:

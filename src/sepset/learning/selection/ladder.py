@@ -90,7 +90,7 @@ class Problem:
 
     def observations(self, count: int) -> Observations:
         if count not in self._observed:
-            found = observe(
+            self._observed[count] = observe(
                 self._network.with_states({self.variable: count}),
                 self.frame,
                 **{name: self._given[name] for name in ("weights", "interventions", "unknown")},
@@ -99,11 +99,6 @@ class Problem:
                 discrete=self._discrete,
                 timing=self._timing,
             )
-            if count == 1:
-                # Its only state is as good as observed, so the rows can be counted.
-                numbers = map(found.model.layout.numbers.__getitem__, self._group)
-                found = labelled(found, dict.fromkeys(numbers, np.zeros(len(found.rows), int)))
-            self._observed[count] = found
         return self._observed[count]
 
     def learner(self, observations: Observations) -> WarmLearner:

@@ -37,12 +37,15 @@ class Measured(NamedTuple):
     """Of `numbers`, over each set of rows that `idle` leaves, and last over all."""
     penalty: float
     """For each parameter, or NaN for BGe."""
+    lenient: bool
+    """Whether rows too few for their regression follow the variable's marginal distribution.
+    If not, their likelihood has no maximum, and the family is ruled out."""
 
 
 class GaussianScores:
     """A `Filler` for the children that are numbers."""
 
-    def __init__(self, cases: Cases, penalty: float | None) -> None:
+    def __init__(self, cases: Cases, penalty: float | None, lenient: bool) -> None:
         weights = cases.weights_for(-1)
         numbers = np.ones((len(cases.numbers) + 1, len(cases)))
         centred = np.subtract(cases.numbers, cases.numbers[:, :1], out=numbers[1:])
@@ -58,7 +61,7 @@ class GaussianScores:
                 np.matmul(scaled, scaled.T, out=out)
         self._data = Measured(
             cases.codes, cases.place, cases.cards, *cases.idle, weights, numbers, np.log(sd),
-            products, math.nan if penalty is None else penalty,
+            products, math.nan if penalty is None else penalty, lenient,
         )  # fmt: skip
         self._cost = len(cases.names) * (len(cases) * 5 if cases.cards.any() else 100)
 
@@ -74,9 +77,10 @@ class GaussianScores:
 
 
 @routine
-def _regression(sums: Floats, width: int, penalty: float, log_sd: float, divided: bool) -> float:
+def _regression(data: Measured, sums: Floats, width: int, log_sd: float, divided: bool) -> float:
     """From the lower half of the products of one, the parents and the child, which it spoils."""
-    rows, bayesian = float(sums[0]), penalty != penalty
+    rows, bayesian = float(sums[0]), data.penalty != data.penalty
+    squares = float(sums[width * width - 1])
     if rows <= 0:
         return 0.0
     if bayesian:
@@ -103,9 +107,10 @@ def _regression(sums: Floats, width: int, penalty: float, log_sd: float, divided
             - determinant / 2
             - rows * (math.log(math.pi) / 2 + log_sd)
         )
-    few = divided and rows < _FEW_ROWS
-    if width > 2 - divided and (rows < width or (few and residual <= _EXACT * rows)):
-        return -math.inf
+    by_chance = divided and rows < _FEW_ROWS and residual <= _EXACT * rows
+    if (width > 2 or divided) and (rows < width + 2 * data.lenient or by_chance):
+        marginal = -squares / 2 - rows * (math.log(2 * math.pi) / 2 + log_sd)
+        return marginal if data.lenient else -math.inf
     return -rows * (math.log(2 * math.pi * math.e * max(residual / rows, _EXACT)) / 2 + log_sd)
 
 
@@ -160,7 +165,7 @@ def _family(
     total = -data.penalty * size * width if data.penalty == data.penalty else 0.0
     log_sd = data.log_sd[data.place[child]]
     for at in range(0, int(size) * square, square):
-        total += _regression(sums[at:], width, data.penalty, log_sd, count > 0)
+        total += _regression(data, sums[at:], width, log_sd, count > 0)
     return total
 
 

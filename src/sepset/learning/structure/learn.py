@@ -74,7 +74,7 @@ def learn(
     tiers: lists of variables. No arc leads from a later tier to an earlier one.
     start: a network or arcs, from which the search and structural EM begin.
     arc_prior: the probability of any one arc before the data, or a mapping from arcs to theirs.
-    time_limit: seconds for the search. The default search uses them all.
+    time_limit: seconds for the search. The default one then restarts for as long as that pays.
     ignore: columns to leave out. So are those that are empty or look like identifiers.
     hidden: variables that have no column, and their states.
     lags: how many steps back a parent may lie; by default one.

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from sepset.core import options
-from sepset.core.arrays import Flags, Floats, ints
+from sepset.core.arrays import Flags, ints
 from sepset.core.bins import Bins, Intervals
 from sepset.core.errors import DataError, ModelError, counted, listing
 from sepset.core.graphs import names_in
@@ -18,7 +18,7 @@ from sepset.data.coding import Unknown
 from sepset.data.frames import Frame
 from sepset.data.tables import Data
 from sepset.data.timeline import NO_TIMING, Timing
-from sepset.learning.parameters.binning import usual_count
+from sepset.learning.parameters.binning import spike_in, usual_count
 from sepset.learning.parameters.column_types import Types, with_types
 from sepset.learning.parameters.fit import named_variables
 from sepset.learning.parameters.interventions import Interventions
@@ -34,8 +34,6 @@ from sepset.models.slices import Lagged
 from sepset.models.template import Template
 
 MOST_VARIABLES = 10_000
-_SPIKE = 0.25
-"""A number of which one value has this share of the rows is nothing like a Gaussian."""
 
 
 @dataclass(frozen=True)
@@ -260,7 +258,7 @@ def _bins_needed(
             continue
         if (children := needed[:, index] & discrete).any():
             reason = f"it may have to be a parent of {variables[children.argmax()]!r}"
-        elif spike := _spike(np.asarray(rows.numbers[model.layout.columns[name]]), rows.weights):
+        elif spike := spike_in(np.asarray(rows.numbers[model.layout.columns[name]]), rows.weights):
             reason = f"it is {spike[0]:g} in {spike[1]:.0%} of the rows, unlike any Gaussian"
         else:
             continue
@@ -269,15 +267,3 @@ def _bins_needed(
             f"{name!r} was binned, since {reason}. types= (--type, --bins) overrules that."
         )
     return bins
-
-
-def _spike(numbers: Floats, weights: Floats) -> tuple[float, float] | None:
-    """The commonest value and its share, if that is large."""
-    known = ~np.isnan(numbers)
-    if weights.size:
-        values, which = np.unique(numbers[known], return_inverse=True)
-        counts = np.bincount(which, weights[known])
-    else:
-        values, counts = np.unique(numbers[known], return_counts=True)
-    share = counts.max(initial=0) / (counts.sum() or 1)
-    return (values[counts.argmax()], share) if share >= _SPIKE and len(values) > 4 else None

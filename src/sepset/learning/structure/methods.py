@@ -66,8 +66,8 @@ class Search(ABC):
 class OrderSearch(Search):
     """Move one variable at a time to its best place in an order, from hill climbing's result.
 
-    restarts: how often to shake the best order and search again. By default, until that has
-        long stopped paying, or for as long as `time_limit` allows.
+    restarts: how often to shake the best order and search again. By default, within a small
+        budget of work, or within `time_limit` if there is one, until that has stopped paying.
     """
 
     restarts: int | None = None

@@ -18,10 +18,11 @@ from sepset.learning.structure.order_moves import COUNT, NO_NODE, SCORED, Nodes
 from sepset.learning.structure.scorer import Scorer
 
 _MOST_CHANGES, _MOST_NODES = 40, 200_000
-_PATIENCE, _MOST_TURNS, _NOTICEABLE = 8, 200, 1e-3
-_BUDGET, _CHEAP = (2, 3), 1e7
-"""By default, restarts end when the parent sets scored are so many times the first search's, and
-so many rows have been read besides. A larger network has more places to go wrong."""
+_PATIENCE, _LONGER, _NOTICEABLE = 16, 30, 1e-3
+"""The restarts that may gain nothing, and how many times more if there is time to use."""
+_BUDGET, _CHEAP = (2, 3), 5.5e7
+"""By default, restarts end once the parent sets scored are so many times the first search's, and
+so many rows have been read. A larger network has more places to go wrong."""
 
 
 class Network(NamedTuple):
@@ -80,9 +81,11 @@ class Orderer:
         bits: Array = self._nodes.members[nodes].view(np.uint8)
         return np.unpackbits(bits, axis=1, count=self._size, bitorder="little").view(bool)
 
-    def _score_waiting(self) -> int:
+    def _score_waiting(self, *, may_stop: bool = False) -> int:
         nodes, (known, scored) = self._nodes, self._nodes.sizes.tolist()
-        for start, stop in spans(known - scored, (1 << 20) // self._size):
+        for start, stop in spans(known - scored, (1 << 19) // self._size):
+            if may_stop and self._deadline.left < 0:
+                break
             part = slice(scored + start, scored + stop)
             children, members = nodes.members[part, -1].astype(np.int64), self.parents_of(part)
             moves.store(nodes, children, members, self._scorer.neighbourhoods(children, members))
@@ -101,7 +104,7 @@ class Orderer:
             self._sweeps += 1
             turns = self._random.permutation(self._size)
             gains = moves.sweep(self._nodes, order, held, turns, moving, self._work)
-            if (not gains + self._score_waiting() and moving) or self._deadline.passed(
+            if (not gains + self._score_waiting(may_stop=True) and moving) or self._deadline.passed(
                 self._sweeps
             ):
                 break
@@ -123,12 +126,16 @@ def search(
     random: np.random.Generator,
 ) -> Flags:
     """Settle from `start`. Then shake the best order, settle again, and keep what got better."""
+    if deadline.cut_short:
+        return start
     orderer = Orderer(scorer, deadline, random)
     best = orderer.settled(start, parents_first(start, random.permutation(scorer.size)))
-    budget, idle = np.clip(scorer.size / 50, *_BUDGET) * scorer.scored + _CHEAP / (scorer.rows + 2000), 0
+    budget = max(np.clip(scorer.size / 50, *_BUDGET) * scorer.scored, _CHEAP / (scorer.rows + 5000))
+    patience, idle, finished = min(_PATIENCE, scorer.size), 0, not deadline.cut_short
+    if deadline.to_be_used:
+        budget, patience = np.inf, _LONGER * patience
     for turn in count() if restarts is None else range(restarts):
-        done = idle >= _PATIENCE or scorer.scored > budget or turn >= _MOST_TURNS
-        if deadline.left < 0 or (done and restarts is None and not deadline.to_be_used):
+        if deadline.left < 0 or (restarts is None and (idle >= patience or scorer.scored > budget)):
             break
         if orderer.is_full:
             orderer = Orderer(scorer, deadline, random)
@@ -137,6 +144,7 @@ def search(
         order = shakes.SHAKES[turn % len(shakes.SHAKES)](turned, random)
         best = _merged(best, orderer.settled(turned, order), scorer.slack)
         idle = 0 if best.scores.sum() > top + _NOTICEABLE else idle + 1
+    deadline.cut_short = not finished
     return best.parents
 
 

@@ -32,8 +32,8 @@ class Score:
     strength: float | None
     """None is BIC's half of ln N."""
     network: BayesianNetwork | None = None
-    sparse: bool = False
-    """Whether the odds of an arc are one to the number of variables."""
+    is_default: bool = False
+    """If so, the odds of an arc are one to the number of variables, and numbers go by BIC."""
 
     @classmethod
     def of(cls, score: str | BDe) -> Score:
@@ -48,11 +48,11 @@ class Score:
         return SCORES[score.lower()]
 
     def odds(self, variables: int) -> float:
-        return 1 / variables if self.sparse else 1.0
+        return 1 / variables if self.is_default else 1.0
 
     def narrowed(self, cases: Cases, limits: Limits) -> Limits:
         """BDeu can reward a parent that never varies, since that thins its imaginary rows."""
-        if not self.sparse or not cases.cards.any():
+        if not self.is_default or not cases.cards.any():
             return limits
         still = (cases.codes.min(axis=1) == cases.codes.max(axis=1)).take(cases.place, mode="clip")
         still &= cases.cards > 0
@@ -74,7 +74,10 @@ class Score:
         if not cases.cards.all():
             if self.network is not None:
                 raise ModelError("BDe with a prior network is for discrete variables. Use Bins.")
-            fillers.append(GaussianScores(cases, rule.strength if self.form == PENALISED else None))
+            # BGe's prior outweighs a very small residual, and extra parents then gain by that.
+            penalty = rule.strength if self.form == PENALISED else None
+            penalty = SCORES["bic"].strength_for(cases.total) if self.is_default else penalty
+            fillers.append(GaussianScores(cases, penalty, self.is_default))
         if self.network is not None:
             fillers.append(_network_scores(cases, rule, self.network, model))
         elif cases.cards.any():
@@ -83,7 +86,7 @@ class Score:
 
 
 SCORES = {
-    "auto": Score("BDeu(4) and BGe, with a sparse prior", SPREAD, 4.0, sparse=True),
+    "auto": Score("auto", SPREAD, 4.0, is_default=True),
     "bic": Score("BIC", PENALISED, None),
     "aic": Score("AIC", PENALISED, 1.0),
     "likelihood": Score("log-likelihood", PENALISED, 0.0),

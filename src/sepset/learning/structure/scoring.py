@@ -93,12 +93,12 @@ def _require_closed_form(rows: Observations, chosen: Score) -> None:
         odd += [*model.slices.static, *model.slices.inputs]
     if odd := [*odd, *model.ties, *model.constraints]:
         raise ModelError(
-            f"{chosen.title} needs a plain table or Gaussian for each variable, unlike that of "
+            f"The score {chosen.title} needs plain tables and Gaussians, unlike those of "
             f"{listing(odd)}. {_ADVICE}"
         )
     if rows.hidden or rows.size["blank_cells"] or rows.size.get("gaps"):
         raise DataError(
-            f"{chosen.title} has no closed form with blanks or hidden variables. {_ADVICE}"
+            f"The score {chosen.title} needs rows with no blanks or hidden variables. {_ADVICE}"
         )
     if not rows.rows.total_weight:
         raise DataError("There is nothing to score: the data has no rows, or they have no weight.")

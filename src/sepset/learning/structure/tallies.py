@@ -15,7 +15,15 @@ import numpy as np
 from sepset.core.arrays import Array, Flags, Floats, Ints, starts_of
 from sepset.core.compiler import helper, kernel, routine
 from sepset.core.machine import require_memory, run_in_parallel, spans
-from sepset.core.octets import WIDTH, add_octets, differing, lowest_bit, no_octets, octets_at, plus_field
+from sepset.core.octets import (
+    WIDTH,
+    add_octets,
+    differing,
+    lowest_bit,
+    no_octets,
+    octets_at,
+    plus_field,
+)
 from sepset.learning.structure.cases import Cases
 
 CHUNK = 8 * WIDTH
@@ -79,7 +87,10 @@ class Tallies:
         bits = np.zeros(size + WIDTH, np.uint8)
         bits = bits[-bits.ctypes.data % WIDTH :][:size]
         by_row = np.ascontiguousarray(cases.codes[:, : rows * plain].T)
-        widths, lookup = np.unique(cases.cards[cases.cards > 0]), np.zeros(chunks * CHUNK, np.uint32)
+        widths, lookup = (
+            np.unique(cases.cards[cases.cards > 0]),
+            np.zeros(chunks * CHUNK, np.uint32),
+        )
         lookup[: offsets[-1]] = FEW * np.searchsorted(widths, cases.cards).repeat(cases.cards)
         self.data = Tallied(
             cases.codes, cases.place, cases.cards, cases.blanks, *cases.idle, cases.weights,
@@ -242,12 +253,12 @@ def sort_rows(data: Tallied, family: Ints, room: Room) -> tuple[int, int]:
                 kept[found], keys[found] = _at(start) + i, key
                 after[key] += _cell(1)
                 found, others = found + _at(1), others & (others - _at(1))
-    for key in range(size * copies):
-        after[key] += ends[key]
-    for i in range(found):
-        at = ends[keys[i]]
-        ends[keys[i]], ordered[at] = at + _cell(1), kept[i]
-    before = 0
+    for tally in range(size * copies):
+        after[tally] += ends[tally]
+    for turn in range(found):
+        at = ends[keys[turn]]
+        ends[keys[turn]], ordered[at] = at + _cell(1), kept[turn]
+    before = np.int64(0)
     for cell in range(size):
         ends[cell] = ends[cell * copies + copies - 1]
         total = float(ends[cell] - before if cell != left else count - np.int64(found))
