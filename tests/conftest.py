@@ -1,7 +1,15 @@
+import os
+
 import pytest
 
 import sepset as ss
 from sepset.inference.exact import batch, planning
+
+
+def pytest_configure(config):
+    """Two processes that compile one kernel for different types at once can mix up its cache."""
+    if worker := os.environ.get("PYTEST_XDIST_WORKER"):
+        os.environ["NUMBA_CACHE_DIR"] = str(config.rootpath / ".pytest_cache" / worker)
 
 
 @pytest.fixture(params=["lanes", "buckets", "own order"])

@@ -1,0 +1,63 @@
+"""Ways to leave a local optimum: each gives a new order from a network's arcs."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from sepset.core.arrays import Flags, Ints
+from sepset.learning.structure.dags import arcs_of, listed, parents_first
+from sepset.learning.structure.limits import Limits
+
+
+def turned(parents: Flags, limits: Limits, random: np.random.Generator) -> Flags:
+    """An equivalent network. An arc can be reversed if its ends have the same other parents."""
+    own = {child: set(each) for child, each in listed(parents, range(len(parents))).items()}
+    arcs, parents = arcs_of(parents & ~limits.required & limits.allowed.T), parents.copy()
+    for index in random.integers(len(arcs), size=3 * len(arcs)).tolist() if arcs else ():
+        child, parent = arcs[index]
+        if len(own[child]) == len(own[parent]) + 1 and own[parent] < own[child]:
+            own[child].remove(parent)
+            own[parent].add(child)
+            parents[child, parent], parents[parent, child] = False, True
+            arcs[index] = parent, child
+    return parents
+
+
+def _tucked(parents: Flags, random: np.random.Generator) -> Ints:
+    """Reverse some arcs, and no others: a child moves before its parent with its own ancestors."""
+    size, arcs, own = len(parents), arcs_of(parents), listed(parents, range(len(parents)))
+    keys = np.argsort(parents_first(parents, random.permutation(size))).astype(float).tolist()
+    for index in random.permutation(len(arcs))[: 1 + size // 4].tolist():
+        child, parent = arcs[index]
+        moved, gap = [child] * (keys[child] > keys[parent]), random.random() / size
+        for each in moved:
+            moved += [p for p in own[each] if keys[p] > keys[parent] and p not in moved]
+        for place, each in enumerate(sorted(moved, key=keys.__getitem__, reverse=True), 1):
+            keys[each] = keys[parent] - gap * place / size
+    return np.argsort(keys)
+
+
+def _outwards(parents: Flags, random: np.random.Generator) -> Ints:
+    """From a random root, always to the variable with most links behind it. It turns chains."""
+    joined, links, order = parents | parents.T, random.random(len(parents)), []
+    for _ in parents:
+        order.append(variable := links.argmax())
+        links += joined[variable]
+        links[variable] = -np.inf
+    return np.array(order)
+
+
+def _scattered(parents: Flags, random: np.random.Generator) -> Ints:
+    """A fifth of the variables go to either end."""
+    size = len(parents)
+    keys = np.argsort(parents_first(parents, random.permutation(size))).astype(float)
+    moved = random.permutation(size)[: 1 + size // 5]
+    keys[moved] = random.choice([-1, size], len(moved)) + random.random(len(moved))
+    return np.argsort(keys)
+
+
+def _backwards(parents: Flags, random: np.random.Generator) -> Ints:
+    return parents_first(parents.T, random.permutation(len(parents)))
+
+
+SHAKES = (_outwards, _tucked, _tucked, _scattered, _tucked, _outwards, _tucked, _backwards)
