@@ -20,7 +20,7 @@ from sepset.learning.structure.scorer import Scorer
 _MOST_CHANGES, _MOST_NODES = 40, 200_000
 _PATIENCE, _LONGER, _NOTICEABLE = 16, 30, 1e-3
 """The restarts that may gain nothing, and how many times more if there is time to use."""
-_BUDGET, _CHEAP = (2, 3), 5.5e7
+_BUDGET, _CHEAP = (2, 4), 5.5e7
 """By default, restarts end once the parent sets scored are so many times the first search's, and
 so many rows have been read. A larger network has more places to go wrong."""
 
@@ -141,7 +141,7 @@ def search(
             orderer = Orderer(scorer, deadline, random)
         top, turned = best.scores.sum(), shakes.turned(best.parents, scorer.limits, random)
         best = _merged(best, orderer.network(orderer.nodes_of(turned)), scorer.slack)
-        order = shakes.SHAKES[turn % len(shakes.SHAKES)](turned, random)
+        order = shakes.shaken(turned, turn, idle, random)
         best = _merged(best, orderer.settled(turned, order), scorer.slack)
         idle = 0 if best.scores.sum() > top + _NOTICEABLE else idle + 1
     deadline.cut_short = not finished

@@ -27,7 +27,7 @@ def _tucked(parents: Flags, random: np.random.Generator) -> Ints:
     """Reverse some arcs, and no others: a child moves before its parent with its own ancestors."""
     size, arcs, own = len(parents), arcs_of(parents), listed(parents, range(len(parents)))
     keys = np.argsort(parents_first(parents, random.permutation(size))).astype(float).tolist()
-    for index in random.permutation(len(arcs))[: 1 + size // 4].tolist():
+    for index in random.permutation(len(arcs))[: size // 10 + random.integers(1, 7)].tolist():
         child, parent = arcs[index]
         moved, gap = [child] * (keys[child] > keys[parent]), random.random() / size
         for each in moved:
@@ -60,4 +60,8 @@ def _backwards(parents: Flags, random: np.random.Generator) -> Ints:
     return parents_first(parents.T, random.permutation(len(parents)))
 
 
-SHAKES = (_outwards, _tucked, _tucked, _scattered, _tucked, _outwards, _tucked, _backwards)
+def shaken(parents: Flags, turn: int, idle: int, random: np.random.Generator) -> Ints:
+    """Tucks are cheap and gain most often. The others are for when they have stopped gaining."""
+    if turn and idle % 4 < 3:
+        return _tucked(parents, random)
+    return (_outwards, _scattered, _backwards)[idle // 4 % 3](parents, random)
