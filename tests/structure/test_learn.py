@@ -46,7 +46,7 @@ def test_case_25_the_data_do_not_orient_the_edge():
 
 
 def test_case_25_every_process_learns_the_same():
-    columns = table(2, 6)
+    columns = table(2, 13)
     here = [ss.learn(columns, method).arcs for method in ("orders", "tree")]
     code = (
         f"import sepset as ss; print(ss.learn({WAVES}, 'hill-climb', 'bic', weights='n').arcs, "
@@ -67,7 +67,7 @@ def test_case_25_every_process_learns_the_same():
 @pytest.mark.parametrize("method", ["orders", "hill-climb", "tabu", "tree", "exact", "pc"])
 @pytest.mark.parametrize("blanks", [0, 0.1])
 def test_the_order_of_the_columns_changes_nothing(method, blanks):
-    rows = rows_of(random_network(4, 7), 300, blanks)
+    rows = rows_of(random_network(4, 13), 300, blanks)
     one, other = ss.learn(rows, method), ss.learn(rows[rows.columns[::-1]], method)
     assert one.variables == tuple(rows.columns) == other.variables[::-1]
     assert set(one.arcs) == set(other.arcs)
@@ -223,7 +223,7 @@ def test_mistakes_are_named(options, message):
 
 
 def test_a_search_that_runs_out_of_time_says_so():
-    found = ss.learn(table(0), time_limit=0, require="v0 -> v1")
+    found = ss.learn(table(0, 13), time_limit=0, require="v0 -> v1")
     assert ("v0", "v1") in found.arcs
     assert "time_limit" in " ".join(found.report.notes)
 
@@ -306,7 +306,7 @@ def test_a_state_seen_once_does_not_cost_a_number_its_parent():
     assert ss.learn(rows).arcs == (("kind", "x"),)
 
 
-def test_a_column_that_never_varies_gets_no_arc():
+def test_a_column_that_hardly_varies_gets_no_arc():
     copies = dict.fromkeys("abc", [0, 1] * 500)
-    found = ss.learn(copies | {"z": [0] * 1000}, states={"z": 6})
-    assert not any("z" in arc for arc in found.arcs)
+    found = ss.learn(copies | {"y": [1] + [0] * 999, "z": [0] * 1000}, states={"z": 6})
+    assert {name for arc in found.arcs for name in arc} == set("abc")

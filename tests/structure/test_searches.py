@@ -15,6 +15,7 @@ from tests.oracle import random_network, shared
 from tests.structure.slow import Slow, table, types_of
 
 B = ss.BayesianNetwork
+ORDERS = ss.OrderSearch(restarts=16)
 
 
 def value(model):
@@ -35,7 +36,7 @@ def test_exact_search_equals_enumeration(score, seed):
     slow = Slow(columns, score, weights, imposed)
     found = ss.learn(columns | more, "exact", score, **options)
     assert value(found) == pytest.approx(slow.of(found)) == slow.best()
-    assert value(ss.learn(columns | more, "orders", score, **options)) == pytest.approx(
+    assert value(ss.learn(columns | more, ORDERS, score, **options)) == pytest.approx(
         value(found), abs=1
     )
 
@@ -56,7 +57,7 @@ def test_every_search_keeps_to_the_limits(seed):
 
     best = Slow(columns, "aic").best(fits)
     climbs = ss.HillClimb(tabu=3, restarts=3), ss.HillClimb(candidates=2)
-    for method in ("orders", "hill-climb", "tree", "forest", "exact", *climbs):
+    for method in (ORDERS, "hill-climb", "tree", "forest", "exact", *climbs):
         found = ss.learn(columns, method, "aic", max_parents=1, **limits)
         assert all(fits(name, found.parents(name)) for name in columns)
         assert value(found) == pytest.approx(best) or (
@@ -79,7 +80,7 @@ def test_hill_climbing_ends_where_no_move_pays_and_its_extras_do_no_harm(seed):
     slow, found = Slow(columns, "bic"), ss.learn(columns, "hill-climb", "bic")
     assert value(found) == pytest.approx(slow.of(found))
     assert max(map(slow.of, neighbours(found))) <= value(found) + 1e-6
-    for method in ("tabu", ss.HillClimb(restarts=5), "orders"):
+    for method in ("tabu", ss.HillClimb(restarts=5), ORDERS):
         better = ss.learn(columns, method, "bic")
         assert value(better) == pytest.approx(slow.of(better))
         assert value(better) >= value(found) - 1e-6
@@ -94,7 +95,7 @@ def test_tabu_restarts_and_orders_escape_a_local_optimum():
     )
     rows, start = ss.sample(truth, 5000, seed=0), "d -> a -> b, c; b -> c"
     assert ss.compare(ss.learn(rows, "hill-climb", start=start), truth).shd
-    for method in ("tabu", ss.HillClimb(restarts=20), "orders"):
+    for method in ("tabu", ss.HillClimb(restarts=20), ORDERS):
         assert ss.compare(ss.learn(rows, method, start=start), truth).shd == 0
 
 
@@ -207,3 +208,10 @@ def test_the_default_search_recovers_alarm():
     rows = ss.sample(truth, 20_000, seed=0)
     assert ss.compare(ss.learn(rows), truth).shd <= 8
     assert value(ss.learn(rows, score="bic")) >= ss.score(truth, rows)
+
+
+def test_the_default_search_finds_parents_that_pay_only_together():
+    rng = np.random.default_rng(0)
+    columns = {f"v{i}": rng.random(2000) < 0.46 for i in range(16)}
+    columns["xor"] = columns["v3"] ^ columns["v11"] ^ (rng.random(2000) < 0.1)
+    assert {name for arc in ss.learn(columns).arcs for name in arc} == {"v3", "v11", "xor"}

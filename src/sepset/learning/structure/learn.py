@@ -124,7 +124,6 @@ class Job:
         material, search, rows = self.material, self.search, self.material.observations
 
         def task_for(cases: Cases, limits: Limits) -> Task:
-            limits = self.score.narrowed(cases, limits)
             return Task(
                 cases, limits, self.score, rows.model, deadline, self.random, search.most_cells
             )

@@ -22,6 +22,9 @@ from sepset.learning.structure.scorer import Scorer
 from sepset.learning.structure.scores import MOST_CELLS, SCORES, Score
 from sepset.models.network import BayesianNetwork
 
+_FEW_VARIABLES, _FEW_ROWS = (8, 12), 2e7
+"""So few have every order tried, which costs no more than a search. The second is for counts."""
+
 
 @dataclass(frozen=True)
 class Task:
@@ -77,6 +80,10 @@ class OrderSearch(Search):
         options.whole(self.restarts or 0, "restarts")
 
     def run(self, task: Task) -> Flags:
+        size, cases = task.scorer.size, task.cases
+        counted = cases.cards.all() and not task.score.network and len(cases) << size <= _FEW_ROWS
+        if self.restarts is None and size <= _FEW_VARIABLES[int(counted)]:
+            return _Exact().run(task, Deadline(None))
         start = HillClimb().run(task)
         return orders.search(task.scorer, start, self.restarts, task.deadline, task.random)
 
@@ -174,9 +181,9 @@ class TAN(ChowLiu):
 class _Exact(Search):
     title = "exact search"
 
-    def run(self, task: Task) -> Flags:
+    def run(self, task: Task, deadline: Deadline | None = None) -> Flags:
         rule = None if task.score.network else task.score.rule(task.cases, task.limits)
-        return exact.best_network(task.scorer, task.cases, rule, task.deadline)
+        return exact.best_network(task.scorer, task.cases, rule, deadline or task.deadline)
 
 
 @dataclass(frozen=True)

@@ -131,7 +131,7 @@ def search(
     orderer = Orderer(scorer, deadline, random)
     best = orderer.settled(start, parents_first(start, random.permutation(scorer.size)))
     budget = max(np.clip(scorer.size / 50, *_BUDGET) * scorer.scored, _CHEAP / (scorer.rows + 5000))
-    patience, idle, finished = min(_PATIENCE, scorer.size), 0, not deadline.cut_short
+    patience, idle, finished = _PATIENCE, 0, not deadline.cut_short
     if deadline.to_be_used:
         budget, patience = np.inf, _LONGER * patience
     for turn in count() if restarts is None else range(restarts):
@@ -143,6 +143,13 @@ def search(
         best = _merged(best, orderer.network(orderer.nodes_of(turned)), scorer.slack)
         order = shakes.shaken(turned, turn, idle, random)
         best = _merged(best, orderer.settled(turned, order), scorer.slack)
+        if turn % 6 == 2:
+            richer = shakes.with_interactions(
+                best.parents, scorer, turn // 6 * shakes.TRIED % scorer.size
+            )
+            if (gainers := (richer != best.parents).any(axis=1)).any():
+                order = parents_first(best.parents, np.argsort(gainers, kind="stable"))
+                best = _merged(best, orderer.settled(richer, order), scorer.slack)
         idle = 0 if best.scores.sum() > top + _NOTICEABLE else idle + 1
     deadline.cut_short = not finished
     return best.parents

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from math import log
 
@@ -21,6 +21,7 @@ from sepset.models.network import BayesianNetwork
 from sepset.models.training import BDe
 
 MOST_CELLS = 1 << 24
+_RARE_ROWS, _RARE_SHARE = 30, 0.01
 _FEWEST_CELLS, _CELLS_A_ROW = 1 << 14, 4
 """A search grows a table to the larger of these, and never past `MOST_CELLS`."""
 
@@ -50,14 +51,6 @@ class Score:
     def odds(self, variables: int) -> float:
         return 1 / variables if self.is_default else 1.0
 
-    def narrowed(self, cases: Cases, limits: Limits) -> Limits:
-        """BDeu can reward a parent that never varies, since that thins its imaginary rows."""
-        if not self.is_default or not cases.cards.any():
-            return limits
-        still = (cases.codes.min(axis=1) == cases.codes.max(axis=1)).take(cases.place, mode="clip")
-        still &= cases.cards > 0
-        return limits.without((still | still[:, None]) & ~limits.start)
-
     def strength_for(self, rows: float) -> float:
         return log(max(rows, 1)) / 2 if self.strength is None else self.strength
 
@@ -70,6 +63,7 @@ class Score:
         self, cases: Cases, limits: Limits, model: BayesianNetwork, most: int | None = None
     ) -> Scorer:
         """`model` has the variables' states, and `most` is a limit to the cells of a table."""
+        limits = _wary(cases, limits) if self.is_default else limits
         rule, fillers = self.rule(cases, limits, most), list[Filler]()
         if not cases.cards.all():
             if self.network is not None:
@@ -94,6 +88,26 @@ SCORES = {
     "k2": Score("K2", EVEN, 1.0),
     "bge": Score("BGe", SPREAD, 1.0),
 }
+
+
+def _wary(cases: Cases, limits: Limits) -> Limits:
+    """BDeu rewards a parent that hardly varies, since its empty cells soak up imaginary rows.
+
+    So an arc at such a variable costs ln N more, and one that never varies gets none.
+    """
+    weights, unusual = (
+        cases.weights if cases.weights.size else None,
+        np.full(len(cases.names), np.inf),
+    )
+    for variable in np.flatnonzero(cases.cards):
+        counts = np.bincount(cases.codes[cases.place[variable]], weights) * cases.scale
+        unusual[variable] = counts.sum() - counts.max()
+    still, rare = unusual == 0, unusual < min(_RARE_ROWS, _RARE_SHARE * cases.total)
+    if limits.log_odds is None or not rare.any():
+        return limits
+    touched = (rare | rare[:, None]) & ~np.eye(len(rare), dtype=bool)
+    limits = replace(limits, log_odds=limits.log_odds - log(max(cases.total, 1)) * touched)
+    return limits.without((still | still[:, None]) & ~limits.start)
 
 
 def largest_table(cases: Cases, children: Ints, members: Flags) -> int:

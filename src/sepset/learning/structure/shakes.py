@@ -7,6 +7,9 @@ import numpy as np
 from sepset.core.arrays import Flags, Ints
 from sepset.learning.structure.dags import arcs_of, listed, parents_first
 from sepset.learning.structure.limits import Limits
+from sepset.learning.structure.scorer import Scorer
+
+TRIED = 2
 
 
 def turned(parents: Flags, limits: Limits, random: np.random.Generator) -> Flags:
@@ -65,3 +68,30 @@ def shaken(parents: Flags, turn: int, idle: int, random: np.random.Generator) ->
     if turn and idle % 4 < 3:
         return _tucked(parents, random)
     return (_outwards, _scattered, _backwards)[idle // 4 % 3](parents, random)
+
+
+def with_interactions(parents: Flags, scorer: Scorer, skipped: int) -> Flags:
+    """With any two or three more parents that pay together, though none pays alone.
+
+    Each child tries those that lose least, after `skipped` that have been tried. Cycles may arise.
+    """
+    children = np.arange(len(parents))
+    scores = scorer.neighbourhoods(children, parents)
+    best, tops = parents.copy(), scores.diagonal() + scorer.slack
+    # A child already explains some of its parent, and would crowd out the others.
+    barred = parents | parents.T | np.eye(len(parents), dtype=bool)
+    ranked = np.argsort(np.where(barred, np.inf, -scores), kind="stable")
+    for first in ranked.T[skipped : skipped + TRIED]:
+        going = children[(scores[children, first] > -np.inf) & ~barred[children, first]]
+        grown = parents.copy()
+        grown[children, first] = True
+        for _ in range(2):
+            if not going.size:
+                break
+            found = scorer.neighbourhoods(going, grown[going], ~(barred | grown)[going])
+            found[np.arange(len(going)), going] = -np.inf
+            grown[going, found.argmax(axis=1)], reached = True, found.max(axis=1)
+            better = going[reached > tops[going]]
+            best[better], tops[going] = grown[better], np.maximum(tops[going], reached)
+            going = going[reached > -np.inf]
+    return best
