@@ -78,8 +78,9 @@ def test_text_that_we_write_is_never_a_formula_and_comes_back(tmp_path):
         "39, clerk, yes\n50, nurse, no\n38, clerk, no\n41, nurse, yes\n",
         "0,0,1\n1,0,1\n0,1,0\n",
         "0,0\n0,0\n",
-        "1.5;2\n1.7;3\n0.2;1\n",
-        "sunny,yes\nrainy,yes\nsunny,no\n",
+        "2.5;2\n1.7;3\n0.2;1\n",
+        "0.2713,0.5146\n0.1,0.7\n0.3,0.4\n",
+        "no,no,yes\nyes,no,yes\nno,yes,no\n",
         "4,?,a\n5,1,a\n3,2,b\n",
         "3.5\n2.5\n4.25\n",
         "Ann,1,1,0\nBo,0,1,1\nCy,1,0,0\n",
@@ -117,7 +118,19 @@ def test_a_header_is_never_taken_for_data(tmp_path, text):
 
 
 @pytest.mark.parametrize(
-    "text", ["0,1\n1,1\n0,0\n", "yes\nno\nyes\n", "Ann,34\nBo,30\nCy,41\n", "400.5,410\n1,2\n2,3\n"]
+    "text",
+    [
+        "0,1\n1,1\n0,0\n",
+        "yes\nno\nyes\n",
+        "Ann,34\nBo,30\nCy,41\n",
+        "400.5,410\n1,2\n2,3\n",
+        "yes,no\nyes,yes\nno,no\nno,yes\n",
+        "A,B,C\nB,B,A\nA,C,C\n",
+        "male,smoker\nmale,non-smoker\nfemale,smoker\n",
+        "1,2,4,5\n1,1,5,2\n5,4,3,5\n",
+        ",1,2,5\n0,1,1,5\n1,4,3,2\n",
+        "0.1,0.5,0.9\n0.03,0.77,0.95\n0.42,0.21,0.6\n",
+    ],
 )
 def test_a_doubtful_first_row_is_asked_about(tmp_path, text):
     with pytest.raises(ss.FormatError, match="line 1 could be a header or a row of data"):
@@ -130,6 +143,17 @@ def test_the_variables_say_whether_there_is_a_header(tmp_path):
     (path := tmp_path / "t.csv").write_text("0,1\n1,1\n0,0\n")
     assert ss.fit(ss.BayesianNetwork("0 -> 1"), path).report.rows == 2
     assert ss.fit(ss.BayesianNetwork("V1 -> V2"), path).report.rows == 3
+
+
+def test_a_model_of_unnamed_columns_keeps_every_row_but_a_plain_header(tmp_path):
+    model, path = ss.BayesianNetwork("V1 -> V2"), tmp_path / "t.csv"
+    for text in ("sunny,no\n", "sunny,no\nrainy,yes\n", "1,2,3,4,5\n2,2,1,5,4\n"):
+        path.write_text(text)
+        assert ss.fit(model, path).report.rows == text.count("\n")
+    for text in ("sky,age\nsunny,3\n", "sky,play\n" + "sunny,no\nrainy,yes\n" * 10):
+        path.write_text(text)
+        with pytest.raises(ss.DataError, match="column"):
+            ss.fit(model, path)
 
 
 def test_a_sparse_first_row_is_not_lost_as_a_title(tmp_path):

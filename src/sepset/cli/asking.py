@@ -13,6 +13,7 @@ from sepset.cli.arguments import (
     Encoding,
     EvidenceFile,
     Given,
+    Header,
     Json,
     MemoryGb,
     Missing,
@@ -70,6 +71,7 @@ def query(
         Option("--output", "-o", metavar="FILE", help="Write a UAI result instead: .MAR or .PR."),
     ] = None,
     as_json: Json = False,
+    header: Header = None,
     missing: Missing = None,
     encoding: Encoding = None,
     order: Order = None,
@@ -97,7 +99,7 @@ def query(
         asked = arguments.question(network, given, evidence, do)
         asked["method"] = arguments.method(network, order, memory_gb, seconds)
         frame = data and tables.open_table(
-            data, missing=missing, encoding=encoding, variables=network.column_names
+            data, missing=missing, encoding=encoding, header=header, variables=network.column_names
         )
         spread: dict[str, Any] = {"interval": interval, "data": frame}
         with interpreted(interval is None and not joint and is_small(network)):

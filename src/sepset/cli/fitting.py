@@ -18,6 +18,7 @@ from sepset.cli import (
 from sepset.cli.arguments import (
     DataFile,
     Encoding,
+    Header,
     Interventions,
     Json,
     Missing,
@@ -81,6 +82,7 @@ def fit(
     interventions: Interventions = None,
     ignore: model_options.Ignore = None,
     blank_state: model_options.BlankState = None,
+    header: Header = None,
     missing: Missing = None,
     unknown: UnknownValues = "error",
     encoding: Encoding = None,
@@ -117,6 +119,7 @@ def fit(
             open_table,
             missing=missing,
             encoding=encoding,
+            header=header,
             variables=[*given.variables, *arguments.names([*(sequence or ()), time or ""])],
         )
         frame = read(data)
@@ -159,6 +162,7 @@ def update(
     step: StepLength = None,
     weights: Weights = None,
     interventions: Interventions = None,
+    header: Header = None,
     missing: Missing = None,
     unknown: UnknownValues = "error",
     encoding: Encoding = None,
@@ -170,7 +174,9 @@ def update(
     _check_output(output, data)
     with console.showing_progress():
         network = as_model(network_of(formats.read(model)))
-        frame = open_table(data, missing=missing, encoding=encoding, variables=network.column_names)
+        frame = open_table(
+            data, missing=missing, encoding=encoding, header=header, variables=network.column_names
+        )
         fitted = update_model(
             network,
             frame,

@@ -15,6 +15,7 @@ from sepset.cli.arguments import (
     Encoding,
     EvidenceFile,
     Given,
+    Header,
     Json,
     Missing,
     ModelFile,
@@ -46,6 +47,7 @@ def predict(
     sequence: SequenceColumn = None,
     time: TimeColumn = None,
     step: StepLength = None,
+    header: Header = None,
     missing: Missing = None,
     unknown: UnknownValues = "error",
     encoding: Encoding = None,
@@ -57,7 +59,7 @@ def predict(
     Example: sepset predict survey.toml new.csv --target satisfied -o scored.csv
     """
     with console.showing_progress():
-        job = Opened.of(model, data, output, (missing, encoding), (sequence, time, step))
+        job = Opened.of(model, data, output, (header, missing, encoding), (sequence, time, step))
         names, kept = job.variables(target), job.kept(keep)
         table = rows.predict(job.model, job.frame, names, unknown=unknown, **job.timing)
     job.deliver(kept, table, names, output, as_json)
@@ -79,6 +81,7 @@ def decode(
     sequence: SequenceColumn = None,
     time: TimeColumn = None,
     step: StepLength = None,
+    header: Header = None,
     missing: Missing = None,
     unknown: UnknownValues = "error",
     encoding: Encoding = None,
@@ -88,7 +91,7 @@ def decode(
     Example: sepset decode alarm.bif patients.csv -o explained.csv
     """
     with console.showing_progress():
-        job = Opened.of(model, data, output, (missing, encoding), (sequence, time, step))
+        job = Opened.of(model, data, output, (header, missing, encoding), (sequence, time, step))
         names, kept = job.variables(over), job.kept(keep)
         table = rows.decode(job.model, job.frame, names or None, k=k, unknown=unknown, **job.timing)
     if k is not None:

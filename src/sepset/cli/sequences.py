@@ -9,6 +9,7 @@ from sepset.cli import arguments, console
 from sepset.cli.arguments import (
     DataFile,
     Encoding,
+    Header,
     Json,
     Missing,
     ModelFile,
@@ -50,6 +51,7 @@ def filter(
     sequence: SequenceColumn = None,
     time: TimeColumn = None,
     step: StepLength = None,
+    header: Header = None,
     missing: Missing = None,
     unknown: UnknownValues = "error",
     encoding: Encoding = None,
@@ -59,7 +61,7 @@ def filter(
     Example: sepset filter machines.toml readings.csv --target wear --sequence machine --time day
     """
     with console.showing_progress():
-        job = Opened.of(model, data, output, (missing, encoding), (sequence, time, step))
+        job = Opened.of(model, data, output, (header, missing, encoding), (sequence, time, step))
         names, kept, how = job.variables(target), job.kept(keep), _method(method, seed)
         table = verbs.filter(
             job.model,
@@ -84,6 +86,7 @@ def smooth(
     sequence: SequenceColumn = None,
     time: TimeColumn = None,
     step: StepLength = None,
+    header: Header = None,
     missing: Missing = None,
     unknown: UnknownValues = "error",
     encoding: Encoding = None,
@@ -93,7 +96,7 @@ def smooth(
     Example: sepset smooth machines.toml readings.csv --target wear --sequence machine --time day
     """
     with console.showing_progress():
-        job = Opened.of(model, data, output, (missing, encoding), (sequence, time, step))
+        job = Opened.of(model, data, output, (header, missing, encoding), (sequence, time, step))
         names, kept = job.variables(target), job.kept(keep)
         table = verbs.smooth(
             job.model,
@@ -127,6 +130,7 @@ def forecast(
     sequence: SequenceColumn = None,
     time: TimeColumn = None,
     step: StepLength = None,
+    header: Header = None,
     missing: Missing = None,
     unknown: UnknownValues = "error",
     encoding: Encoding = None,
@@ -136,7 +140,7 @@ def forecast(
     Example: sepset forecast machines.toml readings.csv --target wear --ahead 7 --sequence machine
     """
     with console.showing_progress():
-        job = Opened.of(model, data, output, (missing, encoding), (sequence, time, step))
+        job = Opened.of(model, data, output, (header, missing, encoding), (sequence, time, step))
         names = job.variables(target)
         inputs = arguments.evidence(named(job.model), given, "--given")
         table = verbs.forecast(

@@ -70,14 +70,17 @@ class Opened:
         model: Path,
         data: Path,
         output: Path | None,
-        reading: tuple[list[str] | None, str | None],
+        reading: tuple[bool | None, list[str] | None, str | None],
         order: tuple[list[str] | None, str | None, str | None],
     ) -> Opened:
-        """`reading` is the blanks and the encoding; `order` the sequence, the time and the step."""
+        """`reading` is the header, blanks and encoding; `order` the sequence, time and step."""
         check_output(output, data, model)
         found = formats.read(model)
         expected = [*found.column_names, *arguments.names([*(order[0] or ()), order[1] or ""])]
-        frame = tables.open_table(data, missing=reading[0], encoding=reading[1], variables=expected)
+        header, missing, encoding = reading
+        frame = tables.open_table(
+            data, missing=missing, encoding=encoding, header=header, variables=expected
+        )
         keys = timing(found, frame, *order)
         return cls(found, Timing.of(**keys).frame_of(frame, ()), keys)
 

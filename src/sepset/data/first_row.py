@@ -22,10 +22,15 @@ _ROWS = 10_000
 _YEARS = range(1800, 2201)
 _LONG_RUN = 5
 """So many evenly spaced numbers are no accident."""
+_ENOUGH_ROWS = 20
+"""Above fewer, a row of data may well share no word with them."""
 
 
-def judge(cells: Sequence[str], below: pl.DataFrame) -> Verdict:
-    """What these cells are, by the table of text under them."""
+def judge(cells: Sequence[str], below: pl.DataFrame, *, data_expected: bool) -> Verdict:
+    """What these cells are, by the table of text under them.
+
+    Where data is expected, it gets the benefit of the doubt.
+    """
     cells = [cell.strip() for cell in cells]
     below = below.head(_ROWS).select(pl.all().fill_null("").str.strip_chars())
     filled = [cell for cell in cells if cell not in _BLANKS]
@@ -43,21 +48,26 @@ def judge(cells: Sequence[str], below: pl.DataFrame) -> Verdict:
     numbers = [cell for cell, kind in zip(cells, kinds, strict=True) if kind.endswith("number")]
     new, old, odd = count["new word"], count["old word"], count["odd number"]
     labels = not repeats and _are_labels(numbers)
+    if data_expected:
+        strange = new + odd == len(filled) and below.height >= _ENOUGH_ROWS
+        return "names" if filled and strange else "data"
     if new:
         values = old + (0 if labels else len(numbers) - odd)
         if repeats and values > new:
             return "data"
         common = copies > (max(2, below.height / 10) if len(cells) > 1 else 0)
         return "either" if common or values > new or values == new > old else "names"
-    if repeats or old > len(numbers):
+    if not filled:
+        return "names"
+    if repeats or old > len(numbers) > 0:
         return "data"
     if labels:
         if count["usual number"] < len(numbers) or len(numbers) >= _LONG_RUN:
             return "names"
         return "data" if old > 1 else "either"
-    if not filled:
-        return "names"
-    return "either" if 2 * odd >= len(filled) else "data"
+    # A column may be named after one of its values, or by an item's number or a level.
+    could_name = not numbers or (not old and _could_be_levels(numbers))
+    return "either" if could_name or 2 * odd >= len(filled) else "data"
 
 
 def _kind(cell: str, column: pl.Series) -> _Kind:
@@ -79,6 +89,12 @@ def _kind(cell: str, column: pl.Series) -> _Kind:
     if low <= number <= high:
         return "usual number"
     return "near number" if 2 * low - high <= number <= 2 * high - low else "odd number"
+
+
+def _could_be_levels(cells: Sequence[str]) -> bool:
+    """Whether several numbers rise, and are as round as those that name columns."""
+    numbers = [measurement_in(cell) or 0.0 for cell in cells]
+    return len(numbers) > 1 and numbers == sorted({round(each, 3) for each in numbers})
 
 
 def _are_labels(cells: Sequence[str]) -> bool:

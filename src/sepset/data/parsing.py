@@ -193,16 +193,16 @@ def _is_header(
     cells = [spelling(first.cells[place]) for place in first.filled]
     if len(set(cells)) == len(cells) and not set(cells).isdisjoint(map(spelling, variables)):
         return True
-    verdict = judge(first.cells, below)
-    if verdict == "either" and set(variables).isdisjoint(below.columns):
-        doubt = f"line {first.before + 1} could be a header or a row of data"
-    elif verdict != "names" and (titles := [each for each in above if each.filled]):
+    verdict = judge(first.cells, below, data_expected=not set(variables).isdisjoint(below.columns))
+    if verdict != "names" and (titles := [each for each in above if each.filled]):
         doubt = f"line {titles[0].before + 1} could be a title or a row of data"
+    elif verdict == "either":
+        doubt = f"line {first.before + 1} could be a header or a row of data"
     else:
         return verdict == "names"
     raise FormatError(
         f"{path}: {doubt}. Start the file with names that are unlike the values below them, or "
-        "say which with header=True or header=False in read_table."
+        "say which: --header or --no-header, or header= in read_table."
     )
 
 
