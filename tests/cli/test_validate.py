@@ -93,3 +93,16 @@ def test_real_tables_unaided(file, target, least, capsys):
     found = measures(f"{shared(f'tables/{file}')} -t {target} --folds 3", capsys)
     assert found["accuracy"]["held_out"] > least
     assert found["log_likelihood"]["gain"] > 0.2
+
+
+def test_options_that_would_keep_learned_arcs_are_refused(capsys):
+    ss.write(ss.learn("t.csv"), "l.toml")
+    assert run(["validate", "l.toml", "t.csv", "--fresh"]) != 0
+    assert "each fold must learn its own" in capsys.readouterr().err
+
+
+def test_a_test_file_is_read_like_the_data(capsys):
+    Path("bare.csv").write_text("no,no\nyes,no\nyes,yes\nno,yes\n")
+    Path("new.csv").write_text("yes,no\nno,no\n")
+    assert run(["validate", "bare.csv", "--test", "new.csv"]) == 0
+    assert "fitted to 4 rows, tested on 2 rows" in capsys.readouterr().out

@@ -42,9 +42,34 @@ def test_a_learned_model_is_learned_again(tmp_path):
     assert "each fold learned its own" in found.notes[0]
 
 
-def test_arcs_that_cannot_be_learned_again_are_reported():
-    found = ss.validate(ss.learn(table(), score=ss.BDe(3)), table(), folds=2)
-    assert "the figures are too good" in found.notes[0]
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"method": ss.TAN("b")},
+        {"method": ss.TAN("c", forest=True)},
+        {"method": ss.PC(alpha=0.6)},
+        {"method": ss.PC(alpha=1e-5)},
+        {"method": "hill-climb", "score": ss.BDe(300)},
+    ],
+)
+def test_searches_with_options_are_repeated_too(options, tmp_path):
+    data = table().drop("name", "x")
+    ss.write(ss.learn(data, **options), tmp_path / "m.toml")
+    found = ss.validate(ss.read(tmp_path / "m.toml"), data, folds=2)
+    assert found.models == ss.validate("learn", data, folds=2, **options).models
+    assert (
+        found.models[0].report.structure.method == ss.learn(data, **options).report.structure.method
+    )
+
+
+def test_arcs_that_cannot_be_learned_again_are_refused():
+    data = table().select("a", "b")
+    score = ss.BDe(3, ss.fit(ss.BayesianNetwork("a -> b"), data[:20]))
+    model = ss.learn(data, score=score)
+    with pytest.raises(ss.ModelError, match=r"its score, BDe\(3\). Give score="):
+        ss.validate(model, data)
+    found = ss.validate(model, data, folds=2, score=score)
+    assert found.models == ss.validate("learn", data, folds=2, score=score).models
 
 
 def test_groups_are_not_variables_and_a_test_table_may_add_states():
@@ -69,3 +94,9 @@ def test_tuning_a_search():
     found = ss.tune("learn", table(), {"max_parents": [0, 1]}, "b", folds=2, method="hill-climb")
     assert found.best == {"max_parents": 1}
     assert found.model == ss.learn(table(), "hill-climb", max_parents=1)
+
+
+def test_another_method_brings_its_own_usual_score():
+    data = table().drop("name", "x")
+    found = ss.validate(ss.learn(data, "tree"), data, folds=2, method="hill-climb")
+    assert found.models == ss.validate("learn", data, folds=2, method="hill-climb").models

@@ -275,3 +275,21 @@ def test_sequences_with_interventions_are_refused():
     data = ss.sample(HMM, 12, seed=0).with_columns(set=pl.Series(["x", None] * 6))
     with pytest.raises(ss.ModelError, match="can be fitted, but not scored"):
         ss.validate(HMM, data, folds=2, interventions="set")
+
+
+def test_a_model_that_is_right_but_too_sure_is_told_so():
+    y = np.arange(200) % 2
+    clue = y ^ (np.random.default_rng(0).random(200) < 0.15)
+    data = {"y": y} | {f"copy{i}": clue for i in range(8)}
+    found = ss.validate(
+        ss.BayesianNetwork({name: ["y"] for name in data if name != "y"}), data, "y"
+    )
+    assert found["accuracy"].held_out == pytest.approx((clue == y).mean())
+    assert "too sure when it is wrong" in found.verdict()
+
+
+def test_whole_weights_that_might_be_a_surveys_are_noted():
+    model, data = ss.BayesianNetwork("a"), {"a": [0, 1] * 5, "n": np.arange(100, 110)}
+    assert "survey weights" in ss.validate(model, data, weights="n").notes[0]
+    assert not ss.validate(model, data, weights="n", test=data).notes
+    assert not ss.validate(model, data | {"n": data["n"] / 104.5}, weights="n").notes

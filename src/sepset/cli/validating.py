@@ -26,7 +26,7 @@ from sepset.core.errors import ModelError
 from sepset.core.states import number_in
 from sepset.data.tables import open_table
 from sepset.learning.selection.findings import Validation
-from sepset.learning.selection.searches import former_search
+from sepset.learning.selection.searches import was_learned
 from sepset.learning.selection.validation import validate as validate_model
 from sepset.models.dynamic import network_of
 from sepset.models.network import BayesianNetwork
@@ -143,7 +143,7 @@ def validate(
             target = target and arguments.variable(network, target)
             if more["hidden"] == list(network.masked):
                 del more["hidden"]
-            elif former_search(network):
+            elif was_learned(network):
                 raise ModelError("--ignore cannot take a variable out of a learned model.")
             more |= _with_model(given, network, search, restarts)
         else:
@@ -157,6 +157,7 @@ def validate(
             more |= search(restarts) | {"blank_state": own_state == ["*"] or own_state}
             target = target and frame.require(target, "the target")
         share = number_in(test)
+        read = partial(read, variables=frame.names)
         found = validate_model(
             model,
             frame,
@@ -198,18 +199,17 @@ def _with_model(
     given: model_options.Described, network: BayesianNetwork, search: Any, restarts: int | None
 ) -> dict[str, Any]:
     """A model that was learned is learned again, and so takes the options of a search."""
-    if former_search(network):
+    if was_learned(network):
         return dict(search(restarts))
     if others := search(None):
         raise ModelError(
             f"--{next(iter(others)).replace('_', '-')} is for learning the arcs, so leave out "
             "either it or the model."
         )
-    saved = given.saved
-    if saved and saved.is_fitted and saved.report.structure and not network.is_fitted:
-        given.notes.append(
-            "The model's arcs were learned, and were kept since the options change it. If they "
-            "came from these rows, the figures are too good."
+    if given.saved and was_learned(network_of(given.saved)):
+        raise ModelError(
+            "The model's arcs came from data, so each fold must learn its own, and the options "
+            "change the model. Leave out either them or the model."
         )
     return {"restarts": restarts}
 

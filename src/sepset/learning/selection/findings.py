@@ -184,6 +184,11 @@ class Validation:
                 f"{start}, {'but' if beats else 'and'} it overfits: it does much better on its "
                 "training rows. More rows, fewer arcs or a stronger prior should help."
             )
+        if measure == "log_loss" and not beats and self._beats_baseline("accuracy"):
+            return (
+                f"{start}. By accuracy it is, so it is too sure when it is wrong. Arcs among the "
+                "other columns or a stronger prior should help."
+            )
         if np.isnan(self[measure].training):
             return f"{start}."
         if found == "underfits":

@@ -41,12 +41,6 @@ def without_data(
     """The network without what rows gave it, the options that fit it again, and notes."""
     notes, fitted = list[str](), network.is_fitted
     options = _settings(network, options, notes) if fitted else dict(options)
-    if fitted and network.report.structure:
-        notes.append(
-            "The arcs were learned from data, by a search that the model does not remember well "
-            "enough to repeat. If that was from these rows, the figures are too good: validate "
-            "'learn' with its options instead."
-        )
     kept, rules = fixed_rows(network, options.get("fixed")), bin_rules(network)
     held = {v for name in kept for v in network.family(name).variables}
     if stuck := [name for name in rules if name in held]:

@@ -23,7 +23,7 @@ from sepset.learning.selection import measures
 from sepset.learning.selection.findings import Validation
 from sepset.learning.selection.recipes import READING, AsItStands, Function, Network, Recipe, Refit
 from sepset.learning.selection.refitting import remembered
-from sepset.learning.selection.searches import Learn, Relearn, former_search
+from sepset.learning.selection.searches import Learn, Relearn, was_learned
 from sepset.learning.selection.splits import Fold, Units, classes_in
 from sepset.learning.selection.tally import Tally
 from sepset.models.dynamic import network_of
@@ -155,6 +155,12 @@ class Trial:
         states = self.columns(models[0]).get(self.target or "")
         notes = [*self.frame.notes, *(self._test.notes if self._test else ()), *recipe.notes]
         notes += [*_notes_of_fits(models if self._refit else ()), *tally.notes(self.target)]
+        if units.counts_column and self._refit and not self._test:
+            notes.append(
+                f"The whole numbers in {units.counts_column!r} count as that many independent "
+                f"{units.noun}s, of which some were learned from and some held out. If they are "
+                "survey weights, the figures are too good: scale them to a mean of 1."
+            )
         if isinstance(states, Intervals):
             notes.append(
                 f"The target is binned, so its bins are the classes. For its error as a number, "
@@ -198,8 +204,8 @@ def _recipe_for(
         options = remembered(network, frame) | dict(options)
         if not refit:
             return AsItStands(network, options)
-        if search := former_search(network):
-            return Relearn(network, search | options, groups)
+        if was_learned(network):
+            return Relearn(network, options, groups)
         return Refit(network, options)
     if not refit:
         raise ModelError("refit=False needs a network with all its values.")
