@@ -123,3 +123,16 @@ def test_one_row_is_one_cluster():
 def test_bad_requests_are_explained(options, message):
     with pytest.raises(ss.Error, match=message):
         ss.dirichlet_mixture({"a": [0, 1], "w": [1, 10**8]}, **options)
+
+
+def test_clusters_that_differ_in_one_column_among_ten():
+    """The true partition is 36,000 times as probable as one cluster, and no split leads there."""
+    cells, truth = np.random.default_rng(1).normal(size=(150, 10)), np.arange(150) % 3
+    cells[:, 0] += 10 * truth
+    data = {f"x{i}": column for i, column in enumerate(cells.T)}
+    found = ss.dirichlet_mixture(data, sweeps=200)
+    assert found.posterior[3] > 0.9
+    assert (
+        len(set(zip(ss.predict(found.model, data, "cluster")["cluster"], truth, strict=True))) == 3
+    )
+    assert ss.dirichlet_mixture(data, list(data)[1:], sweeps=200).count == 1

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from math import log
+from math import inf, log
 
 import numpy as np
 
-from sepset.core.arrays import Floats, Ints, ints, starts_of
+from sepset.core.arrays import Flags, Floats, Ints, ints, starts_of
 from sepset.core.errors import TooLarge
 from sepset.core.random import stream_keys
 from sepset.learning.parameters.observations import Observations
@@ -17,6 +17,7 @@ _MOST_COPIES = 2_000_000
 _MOST_PROPOSALS = 200
 _SPARE = 8
 _SCATTERED = 12
+_SWEEPS_ALONE, _SWEEPS_TO_SETTLE = 20, 5
 
 
 def units_of(observations: Observations, names: list[str]) -> Units:
@@ -70,6 +71,7 @@ class Chain:
     ) -> None:
         self._units, self._random = units, random
         self._learns, self.concentration = concentration is None, concentration or 1.0
+        self._smallest, self._height = smallest, -inf
         self._least = max(smallest * units.weight.sum(), 1e-300)
         count, self._proposals = len(units.row), 2
         self._labels: Ints = np.full(count, 0 if scattered else FIRST)
@@ -90,6 +92,7 @@ class Chain:
             keys, log_alpha = stream_keys(random, 1 + self._proposals), log(self.concentration)
             height = moves.sweep(units, labels, clusters, *work, log_alpha, keys)
             occupied = int(np.count_nonzero(clusters[FIRST:, 0]))
+            self._height = height - self._learns * occupied * log_alpha
             if record:
                 self._record(height - occupied * log_alpha)
             else:  # Adapting later would bias the chain.
@@ -100,9 +103,33 @@ class Chain:
             if self._learns:
                 self._redraw_concentration(occupied)
 
-    def _record(self, height: float) -> None:
+    @staticmethod
+    def try_clusters_of(column: Units, chains: list[Chain]) -> None:
+        """Hand what one column shows to those chains that have found fewer and worse clusters.
+
+        Columns of noise make the way there too improbable for splits. Use it before recording.
+        """
+        first = chains[0]
+        given = None if first._learns else first.concentration
+        alone, whole = (
+            Chain(units, given, first._smallest, False, first._random)
+            for units in (column, first._units)
+        )
+        alone.advance(_SWEEPS_ALONE, record=False)
+        if all(chain._large().sum() >= alone._large().sum() for chain in chains):
+            return
+        whole._labels = alone._labels
+        whole.advance(_SWEEPS_TO_SETTLE, record=False)
+        for chain in chains:
+            if chain._large().sum() < whole._large().sum() and chain._height < whole._height:
+                chain._labels, chain._height = whole._labels.copy(), whole._height
+
+    def _large(self) -> Flags:
         weights = np.bincount(self._labels, self._units.weight)
-        large = weights >= min(self._least, weights.max())
+        return np.asarray(weights >= min(self._least, weights.max()))
+
+    def _record(self, height: float) -> None:
+        large = self._large()
         count = int(large.sum())
         self.counts.append(count)
         self.concentrations.append(self.concentration)

@@ -95,13 +95,15 @@ def dirichlet_mixture(
     names, notes = _columns(frame, listed, name, weights, fitting.get("types") or ())
     network = BayesianNetwork({name: [], **{column: [name] for column in names}})
     problem = Problem(network, frame, name, {**fitting, "weights": weights})
-    units = units_of(problem.observations(1), names)
+    observations = problem.observations(1)
+    units = units_of(observations, names)
     # Half start with too few clusters and half with too many, so that agreement means something.
     chains = [
         Chain(units, concentration, smallest, bool(number % 2), own)
         for number, own in enumerate(random.spawn(_CHAINS))
     ]
-    _run(chains, sweeps, cost_of(units))
+    numbers = (each for each, kind in zip(names, units.kinds, strict=True) if kind < 0)
+    _run(chains, sweeps, cost_of(units), (units_of(observations, [each]) for each in numbers))
     counts = np.array([chain.counts for chain in chains])
     values = np.unique(counts)
     shares = (counts[:, :, None] == values).mean(axis=1)
@@ -142,15 +144,22 @@ def _columns(
     return names, notes
 
 
-def _run(chains: list[Chain], sweeps: int | None, cells: int) -> None:
+def _run(chains: list[Chain], sweeps: int | None, cells: int, numbers: Iterable[Units]) -> None:
+    """Halfway through the discarded sweeps, each of the `numbers` is tried alone."""
     if sweeps is None:
         sweeps = int(np.clip(_CELLS // cells, _FEWEST_SWEEPS, _MOST_SWEEPS))
-    discarded, done = options.whole(sweeps, "sweeps", 1) // 2, 0
-    for record, length in ((False, discarded), (True, sweeps - discarded)):
-        for start, stop in spans(length, _CELLS_AT_ONCE // cells):
-            progress.report(f"Sweep {done + 1:,} of {sweeps:,}")
+    discarded = options.whole(sweeps, "sweeps", 1) // 2
+
+    def advance(first: int, last: int, record: bool) -> None:
+        for start, stop in spans(last - first, _CELLS_AT_ONCE // cells):
+            progress.report(f"Sweep {first + start + 1:,} of {sweeps:,}")
             run_in_parallel(partial(Chain.advance, sweeps=stop - start, record=record), chains)
-            done += stop - start
+
+    advance(0, discarded // 2, False)
+    for column in numbers if discarded > 1 else ():
+        Chain.try_clusters_of(column, chains)
+    advance(discarded // 2, discarded, False)
+    advance(discarded, sweeps, True)
 
 
 def _fitted(
