@@ -267,3 +267,28 @@ def test_without_scikit_learn_there_is_a_hint():
     code = "import sys; sys.modules['sklearn'] = None; import sepset; import sepset.sklearn"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert done.stderr.splitlines()[-1].endswith('needs scikit-learn: pip install ".[sklearn]"')
+
+
+@pytest.mark.parametrize("estimator", [CategoricalNB, *CLASSIFIERS])
+@pytest.mark.parametrize("kinds", [("f4", "f8"), ("f8", "f4")])
+@pytest.mark.parametrize("table", [np.asarray, pd.DataFrame, pl.DataFrame])
+def test_fractions_are_the_same_categories_in_either_precision(estimator, kinds, table):
+    y = np.arange(60) % 3
+    X = np.array([[0.5], [0.1], [1 / 3]])[y]
+    first, second = (table(X.astype(kind)) for kind in kinds)
+    fitted = estimator().fit(first, y)
+    assert_array_equal(fitted.predict_proba(second), fitted.predict_proba(first))
+    assert_array_equal(fitted.predict(second), y)
+    if estimator is CategoricalNB:
+        assert_array_equal(fitted.partial_fit(second, y).category_count_[0].sum(axis=0), [40] * 3)
+
+
+def test_fractions_that_only_round_alike_stay_apart():
+    fitted = CategoricalNB().fit([[0.1], [0.7]], [0, 1])
+    assert_allclose(fitted.predict_proba([[0.1 + 1e-12]]), [[0.5, 0.5]])
+
+
+def test_survey_weights_do_not_make_categories_of_identifiers():
+    y = np.arange(1200) % 2
+    X = pd.DataFrame({"name": [f"case {i}" for i in range(1200)], "clue": y})
+    assert NaiveBayes().fit(X, y, np.full(1200, 350)).types_["name"] == "ignored"

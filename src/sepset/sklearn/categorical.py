@@ -21,7 +21,13 @@ from sepset.data.frames import Column, Frame
 from sepset.inference.exact import complete
 from sepset.sklearn import kernels
 from sepset.sklearn.base import Leaves, MatrixNB, pseudocounts, shares
-from sepset.sklearn.inputs import as_features, feature_names, for_kernel, is_numeric
+from sepset.sklearn.inputs import (
+    as_features,
+    feature_names,
+    for_kernel,
+    in_precision_of,
+    is_numeric,
+)
 
 _MOST_CODES = 1 << 16
 _CELLS_AT_ONCE = 1 << 19
@@ -148,6 +154,7 @@ def _small_codes(X: Any, states: Sequence[States]) -> Array | None:
 
 def _grown(known: States, column: Column, frame: Frame, weights: Floats) -> States:
     """The categories after these rows. The known ones keep their places."""
+    column = in_precision_of(known, column)
     values = [int(value) if isinstance(value, bool) else value for value in column.values]
     found = cells.states_in(replace(column, values=values), "", frame, None)
     whole = (type(state) is int and 0 <= state < _MOST_CODES for state in found)

@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_array, validate_data
 
 from sepset.core.arrays import Array, Floats, Ints
 from sepset.core.errors import DataError, listing
-from sepset.core.states import States
+from sepset.core.states import States, number_in
 from sepset.data.cells import is_blank
 from sepset.data.frames import Column, Frame
 from sepset.data.measurements import read_all_numbers
@@ -124,11 +124,32 @@ class Features(_ReadOnly):
             return [column for column, _ in read_all_numbers(self, names, "error")]
 
 
+def in_precision_of(states: States, column: Column) -> Column:
+    """With each fraction that is a state but for a cast to or from float32 as that state."""
+    new = [
+        v for v in column.values if isinstance(v, float) and v % 1 > 0 and states.match(v) is None
+    ]
+    known = [n for n in map(number_in, states) if isinstance(n, float)] if new else []
+    if not known:
+        return column
+    by_single = {float(np.float32(number)): number for number in known}
+    same = {
+        value: by_single[single]
+        for value in new
+        if (single := float(np.float32(value))) in by_single
+        and single in (value, by_single[single])
+    }
+    return replace(column, values=[same.get(value, value) for value in column.values])
+
+
 def _suited(name: str, column: Column, states: States | None, frame: Frame) -> Column:
     """Guards against a column of another type than in `fit`, which would pass for all blank."""
     if inf in column.values or -inf in column.values:
         raise DataError(f"The column {name!r} has an infinite value.")
-    if not states or any(states.match(value) is not None for value in column.values):
+    if not states:
+        return column
+    column = in_precision_of(states, column)
+    if any(states.match(value) is not None for value in column.values):
         return column
     if bool in map(type, [*column.values, *states]):  # Arrays turn True into 1, and back.
         equals: dict[object, object] = {state: state for state in states}

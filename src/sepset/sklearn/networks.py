@@ -106,7 +106,8 @@ def _types(features: Features, weights: Floats, given: Any) -> Types:
     rows = max(features.height, float(weights.sum()))
     for name, column in zip(undecided, features.columns(undecided, {}), strict=True):
         count = sum(not cells.is_blank(value, features) for value in column.values)
-        many = not column.categorical and cells.are_identifiers(count, rows, rows, name in numeric)
+        size = features.height, rows
+        many = not column.categorical and cells.are_identifiers(count, *size, name in numeric)
         if cells.are_measurements(column, features, rows, rows) or (many and name in numeric):
             found[name] = "continuous"
         else:
