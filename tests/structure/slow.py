@@ -57,11 +57,7 @@ class Slow:
         weights = self.weights * ~np.array(self.imposed.get(child, False))
         keys = [tuple(self.columns[p][row] for p in states) for row in range(len(weights))]
         size = prod(len(set(self.columns[p])) for p in states)
-        odds = (
-            len(self.columns) * self.weights.sum() ** (self._rare(p) | self._rare(child))
-            for p in parents
-        )
-        sparse = -sum(map(log, odds)) * (self.score == "auto")
+        sparse = -len(parents) * log(len(self.columns)) * (self.score == "auto")
         if child[0] == "x":
             numbers = [*(p for p in parents if p[0] == "x"), child]
             groups = (weights * [each == key for each in keys] for key in set(keys))
@@ -78,12 +74,6 @@ class Slow:
         a = 1 if self.score == "k2" else (4 if self.score == "auto" else 1) / (size * width)
         fit = sum(lgamma(a + n) - lgamma(a) for n in cells.values())
         return fit - sum(lgamma(a * width + n) - lgamma(a * width) for n in rows.values()) + sparse
-
-    def _rare(self, name):
-        cells, total = np.array(self.columns[name]), self.weights.sum()
-        return name[0] != "x" and any(
-            self.weights @ (cells != s) < min(30, total / 100) for s in set(cells)
-        )
 
     def _regression(self, names, weights, divided):
         n, values = weights.sum(), np.array([self.columns[name] for name in names])

@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -205,6 +206,7 @@ def test_a_raw_table_needs_no_help():
         ({"require": "Wind -> Wave", "forbid": "* -> Wave"}, "required, but forbid="),
         ({"require": "Wind -> Wave", "tiers": "Wave -> Wind"}, "earlier tier"),
         ({"require": "Wind -> Wave -> Wind"}, "cycle"),
+        ({"method": ss.HillClimb(candidates={"Wnd": []}), "score": "k2"}, "Did you mean 'Wind'"),
         ({"require": "Wind -> Wind"}, "its own parent"),
         ({"require": "Wind -> Wave", "max_parents": 0}, "max_parents is 0"),
         ({"require": ("Wind", "Wave")}, "takes arcs"),
@@ -310,3 +312,62 @@ def test_a_column_that_hardly_varies_gets_no_arc():
     copies = dict.fromkeys("abc", [0, 1] * 500)
     found = ss.learn(copies | {"y": [1] + [0] * 999, "z": [0] * 1000}, states={"z": 6})
     assert {name for arc in found.arcs for name in arc} == set("abc")
+
+
+def test_blanks_in_a_table_of_counts_make_no_false_arc():
+    counts = pd.DataFrame(product([0, 1, None], repeat=3), columns=list("abc")).assign(n=3000)
+    assert not ss.learn(counts, weights="n").arcs
+    heavy = ss.learn(counts.assign(n=1e9), weights="n")
+    assert not heavy.arcs
+    assert "less than their weight" in " ".join(heavy.report.notes)
+
+
+def test_a_column_that_is_mostly_blank_gets_its_arc():
+    x, noise = np.random.default_rng(0).normal(size=(2, 2000))
+    shown = np.where(np.arange(2000) < 80, 1, np.nan)
+    found = ss.learn({"u": x > 0, "v": (x > 0) * shown, "w": noise, "y": (noise + x[::-1]) * shown})
+    assert ss.compare(found, "u -> v; w -> y").shd == 0
+
+
+@pytest.mark.parametrize("method", ["hill-climb", "orders"])
+def test_columns_of_very_many_states_are_joined_by_no_redundant_arc(method):
+    codes = np.arange(1500) % 150
+    columns = {"code": codes, "name": codes[::-1], "odd": codes % 2}
+    assert len(ss.learn(columns, method, types=dict.fromkeys(columns, "discrete")).arcs) == 2
+
+
+def test_a_number_is_binned_if_its_past_drives_a_state():
+    heat, other = np.random.default_rng(0).normal(size=(2, 500))
+    found = ss.learn({"heat": heat, "other": other, "alarm": np.roll(heat, 1) > 0}, lags=1)
+    assert found.arcs == (("heat[t-1]", "alarm"),)
+    assert (found.report.types["heat"], found.report.types["other"]) == ("binned", "continuous")
+
+
+def test_setting_both_ends_of_an_arc_does_not_orient_it():
+    rows = {"a": [0, 1] * 50, "b": [0, 1] * 50, "set": [True] * 20 + [False] * 80}
+    found = ss.learn(rows, interventions={"a": "set", "b": "set"})
+    assert found.report.structure.undirected == found.arcs != ()
+
+
+def test_blocks_of_a_sequence_keep_their_past():
+    cells = np.tile(np.random.default_rng(0).integers(2, size=23), 9)
+    assert (
+        ss.bootstrap({"s": cells}, 2, lags=23, max_parents=1, method="hill-climb").strength(
+            "s", "s[t-23]"
+        )
+        == 1
+    )
+
+
+def test_odd_names_stay_names():
+    rows = dict.fromkeys(["*", "b", "b[t-1]"], [0, 1] * 20)
+    assert set(ss.learn(rows, ss.TAN("b")).children("b")) == {"*", "b[t-1]"}
+    assert not ss.learn(rows, arc_prior=1e-100).arcs
+    with pytest.raises(ss.DataError, match="named like a step"):
+        ss.learn(rows, lags=1)
+
+
+def test_a_refit_remembers_that_the_arcs_came_from_data():
+    rows = rows_of(TRUTH, 300)
+    structure = ss.fit(ss.learn(rows, "tree"), rows).report.structure
+    assert (structure.arcs, structure.value) == (4, None)

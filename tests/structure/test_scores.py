@@ -53,7 +53,11 @@ def test_every_neighbour_of_a_family_scores_as_the_definition_says(score, kind):
             changed = parents ^ {other} - {names[child]}
             expected = slow.family(names[child], tuple(sorted(changed)))
             cells = prod(len(set(columns[v])) for v in {*changed, names[child]} if v[0] != "x")
-            skipped = value == -np.inf and changed > parents and (expected < base or cells > 2**14)
+            skipped = (
+                value == -np.inf
+                and changed > parents
+                and (expected < base or (cells > 2**14 and len(changed) > 2))
+            )
             assert skipped or value == pytest.approx(expected, rel=1e-9, abs=1e-7)
 
 

@@ -119,8 +119,9 @@ def _method(text: str | None, restarts: int | None) -> Search:
 
 
 def _score(text: str) -> str | BDe:
-    found = fit_options.prior(text) if text.lower().startswith("bde") else text
-    return found if isinstance(found, BDe) else text
+    kind, _, size = text.lower().partition(":")
+    number = number_in(size) if kind in ("bde", "bdeu") else None
+    return text if number is None else BDe(number)
 
 
 def column_options(
@@ -221,13 +222,7 @@ def _arcs(model: Any) -> str:
     """With -- for a parent that might as well be a child."""
     undirected, lines = set(model.report.structure.undirected), []
     for name in model.variables:
-        kinds = [
-            [p for p in model.parents(name) if ((p, name) in undirected) == each]
-            for each in (False, True)
-        ]
-        lines += [
-            f"{', '.join(own)} {arrow} {name}"
-            for own, arrow in zip(kinds, ("->", "--"), strict=True)
-            if own
-        ]
+        parents = [each for each in model.parents(name) if (each, name) not in undirected]
+        lines += [f"{', '.join(parents)} -> {name}"] * bool(parents)
+        lines += [f"{each} -- {name}" for each in model.parents(name) if each not in parents]
     return "\n".join(map(printable, lines)) or "No arcs: the columns look independent."

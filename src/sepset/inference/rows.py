@@ -84,8 +84,9 @@ def impute(
     """The data with each blank replaced by its most probable state, given the rest of its row.
 
     Where those states would be impossible together, the row gets its most probable completion
-    instead. A number gets its mean. Columns that are not variables pass through. For a dynamic
-    network, read "sequence" for "row".
+    instead. A number gets its mean. Columns that are not variables pass through. With
+    `unknown="blank"`, a value that is not a state is replaced too. For a dynamic network, read
+    "sequence" for "row".
     """
     timing = Timing.of(sequence, time, step)
     if isinstance(model, DynamicNetwork):

@@ -64,7 +64,7 @@ class Structure:
     undirected: tuple[tuple[str, str], ...]
     """The arcs whose direction the data leave open: some equivalent network reverses each."""
     value: float | None = None
-    """Of the score: higher is better. With blanks it is an estimate, and PC has none."""
+    """Of the score: higher is better. With blanks it is an estimate. PC and a refit have none."""
 
     def facts(self) -> dict[str, str]:
         pairs = listing(map(" -- ".join, self.undirected), 8, quoted=False)

@@ -90,6 +90,7 @@ def fit(
     settings, random = Settings(method, max_iter, tol, restarts), options.generator(seed)
     network: BayesianNetwork = network_of(model)
     timing: Timing = Timing.of(sequence, time, step)
+    structure = network.report.structure if network.is_fitted else None
     unseen = network.masked if hidden is None else named_variables(network, hidden, "hidden=")
     network = network.with_states(hidden) if isinstance(hidden, Mapping) else network
     network, discrete = with_types(network, types)
@@ -144,6 +145,7 @@ def fit(
             interventions=interventions,
             masked=tuple(name for name in unseen if name in network.masked or frame.header(name)),
             blank_state=own_state,
+            structure=structure and replace(structure, value=None),
         )
     )
     return fitted

@@ -95,16 +95,11 @@ class Observations:
         return replace(self, rows=self.rows.take(units), imposed=imposed)
 
     @property
-    def set_variables(self) -> list[str]:
-        """Those that some row sets by intervention."""
-        return [name for name, flags in self.imposed.items() if flags.any()]
-
-    @property
     def unit_weights(self) -> Floats:
         return self.rows.weights
 
-    def in_pieces(self, count: int) -> Observations:
-        """With long units cut, so that there are about this many or more."""
+    def in_pieces(self, count: int, past: int) -> Observations:
+        """With long units cut, so that there are about this many, each with so long a `past`."""
         return self
 
     def reweighted(self, weights: Floats) -> Observations:

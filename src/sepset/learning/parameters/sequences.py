@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from sepset.core.arrays import Flags, Floats, Ints
+from sepset.core.arrays import Flags, Floats, Ints, starts_of
 from sepset.core.errors import ImpossibleEvidence, ModelError, counted
 from sepset.data.coding import NO_COLUMN, CodedRows
-from sepset.data.timeline import Timing
+from sepset.data.timeline import Timeline, Timing
 from sepset.inference.exact import complete
 from sepset.inference.temporal import answers
 from sepset.inference.temporal.engine import Answers, Goal, Request
@@ -28,7 +28,7 @@ from sepset.models.slices import Lagged
 from sepset.models.template import Template
 from sepset.models.window import Window
 
-_SHORTEST_PIECE = 20
+_SHORTEST_PIECE = 5
 _INTERPRETER = 7e5
 """Nanoseconds for one pass, however few the steps."""
 
@@ -152,24 +152,23 @@ class SequenceObservations(Observations):
         return type(self)(steps.template, flat_rows(steps), {}, self.notes, steps, table)
 
     @property
-    def set_variables(self) -> list[str]:
-        return [name for name, flags in self.steps.imposed.items() if flags.any()]
-
-    @property
     def unit_weights(self) -> Floats:
         return self.steps.weights
 
-    def in_pieces(self, count: int) -> Observations:
+    def in_pieces(self, count: int, past: int) -> Observations:
         steps, timeline = self.steps, self.steps.timeline
-        if len(timeline.lengths) >= count:
-            return self
-        length = max(-(-timeline.size // count), _SHORTEST_PIECE)
-        starts = np.flatnonzero(timeline.positions() % length == 0)
-        weights = (
-            steps.weights.repeat(timeline.lengths)[starts] if steps.weights.size else steps.weights
-        )
-        cut = replace(timeline, starts=np.append(starts, timeline.size))
-        return self._with(replace(steps, timeline=cut, weights=weights), self.table)
+        few = np.count_nonzero(timeline.lengths > past) < count
+        length = max(timeline.size // count, _SHORTEST_PIECE) if few else timeline.size
+        positions = timeline.positions() - past
+        first = np.flatnonzero((positions >= 0) & (positions % length == 0))
+        owners = np.searchsorted(timeline.starts, first, "right") - 1
+        lengths = np.minimum(length, timeline.starts[owners + 1] - first) + past
+        cut = Timeline(starts_of(lengths), timing=timeline.timing)
+        taken = (first - past).repeat(lengths) + cut.positions()
+        rows = replace(steps.rows.take(taken), origin=None)
+        weights = steps.weights[owners] if steps.weights.size else steps.weights
+        imposed = {name: flags[taken] for name, flags in steps.imposed.items()}
+        return self._with(Steps(steps.template, cut, rows, weights, imposed), rows)
 
     def reweighted(self, weights: Floats) -> Observations:
         return self._with(replace(self.steps, weights=weights), self.table)

@@ -109,7 +109,7 @@ def update(
         weight=kept * earlier.weight + report.weight,
         sequences=earlier.sequences + report.sequences,
         gaps=earlier.gaps + report.gaps,
-        structure=earlier.structure,
+        structure=earlier.structure and replace(earlier.structure, value=None),
         blank_cells=earlier.blank_cells + report.blank_cells,
         hidden=tuple(name for name in earlier.hidden if name in observations.hidden),
         method=report.method if exact else "EM" if report.method == "counting" else report.method,

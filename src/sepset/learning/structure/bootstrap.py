@@ -16,6 +16,7 @@ from sepset.data.tables import Data
 from sepset.learning.parameters.observations import Observations
 from sepset.learning.structure.effort import Deadline
 from sepset.learning.structure.learn import Job
+from sepset.learning.structure.material import cases_of
 from sepset.learning.structure.patterns import network_within
 from sepset.learning.structure.structural_em import Found
 
@@ -92,7 +93,9 @@ def bootstrap(data: Data, samples: int = 100, **learning: Any) -> Confidence:
     """
     options.whole(samples, "samples", 1)
     job = Job.of(data, **learning)
-    whole = job.material.observations.in_pieces(_FEWEST_UNITS)
+    rows, depth = job.material.observations, job.material.reading.depth
+    cases_of(rows, depth)  # It refuses sequences that are all too short.
+    whole = rows.in_pieces(_FEWEST_UNITS, depth)
     place = {name: index for index, name in enumerate(job.material.names)}
     directed, undirected = np.zeros((2, len(place), len(place)))
     for sample in range(samples):

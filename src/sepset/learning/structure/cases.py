@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -49,3 +49,18 @@ class Cases:
         """Of the rows, as far as they teach this variable's CPD."""
         weights = self.weights if self.weights.size else np.ones(len(self))
         return self.scale * weights * ~self.imposed.get(variable, np.False_)
+
+    def blank_cells(self, count: int) -> dict[int, Flags]:
+        """For those of the first so many variables that have a column with blanks."""
+        return {
+            v: self.codes[place] >= self.cards[v]
+            if self.cards[v]
+            else np.isnan(self.numbers[place])
+            for v, place in enumerate(self.place[:count].tolist())
+            if self.blanks[v] and place >= 0
+        }
+
+    def without(self, cells: Mapping[int, Flags]) -> Cases:
+        """In which these cells, like those that were set, teach their own CPDs nothing."""
+        both = {v: flags | self.imposed.get(v, np.False_) for v, flags in cells.items()}
+        return replace(self, imposed={**self.imposed, **both})

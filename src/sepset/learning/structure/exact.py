@@ -17,7 +17,7 @@ from sepset.data.coding import CodedRows
 from sepset.learning.structure.cases import Cases
 from sepset.learning.structure.effort import Deadline
 from sepset.learning.structure.scorer import Scorer
-from sepset.learning.structure.table_scores import EVEN, PENALISED, Rule, prior_of
+from sepset.learning.structure.table_scores import EVEN, MOST_GROWN, PENALISED, Rule, prior_of
 
 MOST_VARIABLES = 24
 _ADVICE = "The default search has no such limit, and usually finds the same network."
@@ -36,6 +36,7 @@ def best_network(scorer: Scorer, cases: Cases, rule: Rule | None, deadline: Dead
     sets, bits = np.arange(1 << size, dtype=np.int32), 1 << np.arange(size)
     counts, cells = np.bitwise_count(sets), _by_set(np.multiply, np.maximum(cases.cards, 1.0))
     best, fits = np.full((size, 1 << size - 1), -np.inf), None
+    least = scorer.of(limits.required).clip(-1e300)
     for child in range(size):
         own = _without(sets, child)
         required, allowed = bits @ limits.required[child], bits @ limits.allowed[child]
@@ -43,19 +44,18 @@ def best_network(scorer: Scorer, cases: Cases, rule: Rule | None, deadline: Dead
         legal &= counts[own] <= (size if limits.max_parents is None else limits.max_parents)
         width, cheap = cases.cards[child], legal.sum() * size < _FAMILIES_A_SET * len(sets)
         if width and rule:
-            legal &= cells[own] * width <= rule.most
+            legal &= cells[own] * width <= np.where(counts[own] > 2, rule.most, MOST_GROWN)
         if width and rule and rule.form != EVEN and child not in cases.imposed and not cheap:
             fits = _fits_of_sets(cases, rule, deadline) if fits is None else fits
-            own = own[legal]
-            found = fits[own | 1 << child] - fits[own]
-            found -= rule.strength * cells[own] * (width - 1) * (rule.form == PENALISED)
+            shared = legal & (cells[own] * width <= rule.most)
+            found = fits[own[shared] | 1 << child] - fits[own[shared]]
+            found -= rule.strength * cells[own[shared]] * (width - 1) * (rule.form == PENALISED)
             if limits.log_odds is not None:
-                found += _by_set(np.add, limits.log_odds[child])[own]
-            best[child, legal] = found
-        else:
-            best[child, legal] = _family_scores(scorer, child, own[legal], deadline)
-        first = _place(required, child)
-        best[child, first] = max(scorer.of(limits.required)[child], -1e300)
+                found += _by_set(np.add, limits.log_odds[child])[own[shared]]
+            best[child, shared], legal = found, legal & ~shared
+        legal[first := _place(required, child)] = False
+        best[child, legal] = _family_scores(scorer, child, own[legal], required, deadline)
+        best[child, first] = least[child]
     for table in best:
         _spread(table)
     totals, sinks = np.empty(len(sets)), np.empty(len(sets), np.int8)
@@ -99,19 +99,21 @@ def _require_time(deadline: Deadline) -> None:
         raise TooLarge(f"Exact search needs more than time_limit. Set max_parents=. {_ADVICE}")
 
 
-def _family_scores(scorer: Scorer, child: int, sets: Array, deadline: Deadline) -> Floats:
-    """Each is a neighbour of the set without its first variable. `sets[0]` is the required one."""
+def _family_scores(
+    scorer: Scorer, child: int, sets: Array, required: int, deadline: Deadline
+) -> Floats:
+    """Each is a neighbour of the set without its first variable that is not required."""
     bits, scores = 1 << np.arange(scorer.size), np.full(len(sets), -np.inf)
     progress.report(f"Scoring parents: variable {child + 1} of {scorer.size}")
-    for start, stop in spans(len(sets) - 1, 1 << 14):
+    for start, stop in spans(len(sets), 1 << 14):
         _require_time(deadline)
-        own = sets[1:][start:stop]
-        first = (own ^ sets[0]) & -(own ^ sets[0])
+        own = sets[start:stop]
+        first = (own ^ required) & -(own ^ required)
         bases, which = np.unique(own ^ first, return_inverse=True)
         only, places = np.zeros((len(bases), scorer.size), bool), np.bitwise_count(first - 1)
         only[which, places] = True
         found = scorer.neighbourhoods(np.full(len(bases), child), bases[:, None] & bits > 0, only)
-        scores[1:][start:stop] = found[which, places]
+        scores[start:stop] = found[which, places]
     return scores
 
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, fields, replace
 from inspect import signature
 from typing import Any
 
@@ -25,14 +25,18 @@ from sepset.learning.parameters.interventions import Interventions
 from sepset.learning.parameters.learner import Settings
 from sepset.learning.parameters.priors import Prior
 from sepset.learning.structure.cases import Cases
+from sepset.learning.structure.dags import arcs_of
 from sepset.learning.structure.effort import Deadline
 from sepset.learning.structure.limits import ArcPrior, Arcs, Knowledge, Limits, Tiers
-from sepset.learning.structure.material import Material, Reading, cases_of, read_material
-from sepset.learning.structure.methods import Search, Task, search_of
+from sepset.learning.structure.material import Material, Reading, binned, cases_of, read_material
+from sepset.learning.structure.methods import HillClimb, Search, Task, search_of
 from sepset.learning.structure.scores import Score
-from sepset.learning.structure.structural_em import Found, structural_em
+from sepset.learning.structure.structural_em import Found, StructuralEM
 from sepset.models.dynamic import as_model
 from sepset.models.training import BDe, Structure
+
+_LAST_STEPS = Settings(tol=1e-5)
+"""Learned tables can have rows that only blanks bear on, and that creep for ever to no gain."""
 
 
 def learn(
@@ -113,40 +117,82 @@ class Job:
         if not search.scored and (given["score"] != "auto" or knowledge.arc_prior is not None):
             raise ModelError("PC goes by tests, so it takes no score. PC(test=) chooses the test.")
         score = search.usual_score if given["score"] == "auto" else Score.of(given["score"])
-        material = read_material(
-            data,
-            reading,
-            lambda names, own: knowledge.limits(names, own, score.odds(len(names)), search.hub),
+        frame = reading.timing.frame_of(data, ())
+
+        def job_for(reading: Reading) -> Job:
+            material = read_material(
+                frame,
+                reading,
+                lambda names, own: knowledge.limits(names, own, score.odds(len(names)), search.hub),
+            )
+            return cls(material, search, score, given["time_limit"], given["prior"], random)
+
+        return job_for(reading)._with_past_binned(job_for)
+
+    def _with_past_binned(self, job_for: Callable[[Reading], Job]) -> Job:
+        """An arc from a past number to states cannot be reversed. A trial shows if one pays."""
+        material, reading, model = (
+            self.material,
+            self.material.reading,
+            self.material.observations.model,
         )
-        return cls(material, search, score, given["time_limit"], given["prior"], random)
+        types, notes, rows = (
+            dict(reading.types or {}),
+            material.observations.notes,
+            material.observations.size["weight"],
+        )
+        numbers = [v for v in material.variables if not model.domain(v) and v not in types]
+        if not reading.depth or not numbers or not model.declared_states:
+            return self
+        trial = job_for(
+            replace(reading, types=types | {v: binned(v, "", rows, []) for v in numbers})
+        )
+        names, size = material.names, len(material.variables)
+        impossible = material.known.allowed & ~material.limits.allowed
+        limits = trial.material.limits.without(impossible & (np.arange(len(names)) < size))
+        trial = replace(
+            trial,
+            material=replace(trial.material, limits=limits),
+            search=HillClimb(),
+            score=Score.of("auto"),
+        )
+        found = arcs_of(trial.find(Deadline(None)).parents & impossible)
+        needed = {names[parent % size]: names[child] for child, parent in found}
+        if not (needed := {name: needed[name] for name in numbers if name in needed}):
+            return self
+        types |= {v: binned(v, f"its past tells about {needed[v]!r}", rows, notes) for v in needed}
+        job = job_for(replace(reading, types=types))
+        job.material.observations.notes.extend(notes)
+        return job
 
     def find(self, deadline: Deadline) -> Found:
         material, search, rows = self.material, self.search, self.material.observations
 
         def task_for(cases: Cases, limits: Limits) -> Task:
-            return Task(
-                cases, limits, self.score, rows.model, deadline, self.random, search.most_cells
-            )
+            return Task(cases, limits, self.score, rows.model, deadline, self.random)
 
         if material.reading.hidden and not search.scored:
             raise ModelError("PC cannot test a hidden variable. Use a search by score.")
         cases = None if material.reading.hidden else cases_of(rows, material.reading.depth)
         if cases is None or (search.scored and cases.blanks.any()):
             deadline.to_be_used = False
-            return structural_em(material, search, task_for, self.random)
-        parents = search.run(task := task_for(cases, material.limits))
+            return StructuralEM(material, task_for, self.random).run(search, deadline)
+        parents = search.find(task := task_for(cases, material.limits))
         return Found(parents, task.scorer.total(parents) if search.scored else None)
 
     def open_arcs(self, parents: Flags) -> tuple[Pair, ...]:
         """Those whose direction neither the data nor the user's limits settle."""
         names, known = self.material.names, self.material.known
-        imposed = np.isin(names, list(self.material.observations.set_variables))
-        settled = known.required | ~known.allowed.T | imposed | imposed[:, None]
-        arcs, fixed = (
-            [(names[p], names[c]) for c, p in np.argwhere(each).tolist()]
-            for each in (parents, parents & settled)
-        )
-        return tuple(undirected_arcs(arcs, fixed))
+        settled, arcs = known.required | ~known.allowed.T, arcs_of(parents)
+        if self.material.reading.interventions is not None:
+            # An arc is settled by a row that sets one of its ends and not the other.
+            cases = cases_of(self.material.observations, self.material.reading.depth)
+            for child, parent in (arc for arc in arcs if cases.imposed.keys() & set(arc)):
+                settled[child, parent] |= (
+                    cases.weights_for(child) != cases.weights_for(parent)
+                ).any()
+        pairs = {(names[parent], names[child]): settled[child, parent] for child, parent in arcs}
+        return tuple(undirected_arcs(list(pairs), filter(pairs.get, pairs)))
 
     def fitted(self, found: Found, title: str, deadline: Deadline) -> Any:
         material, reading = self.material, self.material.reading
@@ -155,11 +201,12 @@ class Job:
             arguments = network.arguments() | {"cpds": found.start.arguments()["cpds"]}
             network = type(network)(**arguments)
         learner = prepare(material.observations.under(network), self.prior, None)
+        learner.notes += found.notes
         if deadline.cut_short:
             learner.notes.append("The search was stopped by time_limit before it had finished.")
         fitted = trained(
             learner,
-            learner.run(Settings(), self.random),
+            learner.run(Settings() if found.start is None else _LAST_STEPS, self.random),
             {**(reading.states or {}), **(reading.hidden or {})},
             keep_rows=not reading.depth,
             weights=reading.weights,

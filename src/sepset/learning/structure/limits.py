@@ -65,17 +65,18 @@ class Knowledge:
         `odds` are those of an arc, unless `arc_prior` says otherwise.
         """
         square, past = _Squares(names), np.arange(len(names)) >= explained
-        required, start = square(self.require, "require="), square(self.start, "start=")
-        if isinstance(self.start, str):
-            for name in parents_from(self.start):
-                square.index(name, "start=")
+        required, start = (
+            square(self.require, "require=", explained),
+            square(self.start, "start=", explained),
+        )
         bans = {
             "forbid= rules it out": square(self.forbid, "forbid="),
             "it leads to an earlier tier": square.against(self.tiers),
             "it points back in time": past[:, None],
         }
         if hub is not None:
-            required |= square([(hub, ANY)], "the target") & ~past[:, None]
+            required[:explained, place := square.index(hub, "the target")] = True
+            required[place, place] = False
         allowed = ~np.eye(len(names), dtype=bool)
         for reason, banned in bans.items():
             allowed &= ~banned
@@ -111,10 +112,16 @@ class _Squares:
             raise unknown("variable", name, self._place, f"in {option}")
         return slice(None)
 
-    def __call__(self, arcs: Arcs, option: str) -> Flags:
+    def __call__(self, arcs: Arcs, option: str, children: int | None = None) -> Flags:
+        """As a child, `ANY` is the first so many."""
         square = np.zeros((len(self._place),) * 2, bool)
+        for name in parents_from(arcs) if isinstance(arcs, str | Mapping) else ():
+            self.index(name, option)
         for parent, child in _pairs(arcs, option):
-            square[self.index(child, option), self.index(parent, option)] = True
+            row = self.index(child, option)
+            square[
+                slice(children) if isinstance(row, slice) else row, self.index(parent, option)
+            ] = True
             if parent == child != ANY:
                 raise ModelError(f"In {option}, {child!r} cannot be its own parent.")
         np.fill_diagonal(square, False)
@@ -142,12 +149,12 @@ class _Squares:
         if prior is None and odds == 1:
             return None
         square = np.full((len(self._place),) * 2, log(odds))
-        chances = (
-            prior if isinstance(prior, Mapping) else {} if prior is None else {"* -> *": prior}
+        chances: Any = (
+            prior if isinstance(prior, Mapping) else {} if prior is None else {None: prior}
         )
         for arcs, chance in chances.items():
             chance = options.fraction(chance, "The probability in arc_prior=")
-            square[self([arcs], "arc_prior=")] = log(chance / (1 - chance))
+            square[... if arcs is None else self([arcs], "arc_prior=")] = log(chance / (1 - chance))
         np.fill_diagonal(square, 0)
         return square
 

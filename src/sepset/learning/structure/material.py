@@ -63,6 +63,8 @@ def names_of(variables: Sequence[str], depth: int) -> tuple[str, ...]:
     """What a search numbers. By name, so that the order of the columns has no say."""
     if (count := len(variables) * (depth + 1)) > MOST_VARIABLES:
         raise ModelError(f"A search takes {MOST_VARIABLES:,} variables and lags, not {count:,}.")
+    if depth and (timed := [name for name in variables if Lagged.of(name).variable != name]):
+        raise DataError(f"The column {timed[0]!r} is named like a step in time. Rename it.")
     return tuple(Lagged(v, lag).name for lag in range(depth + 1) for v in sorted(variables))
 
 
@@ -168,11 +170,11 @@ def read_material(
         raise DataError("There is nothing to learn from: the data has no rows.")
     reading = replace(reading, ignore=ignored)
     while True:
-        variables = _variables(frame, reading)
-        names = names_of(variables, reading.depth)
         try:
+            variables = _variables(frame, reading)
+            names = names_of(variables, reading.depth)
             known = limits_for(names, len(variables))
-        except ModelError as error:
+        except (DataError, ModelError) as error:
             raise type(error)(" ".join([str(error), *notes])) from None
         try:
             observations = _observe(frame, variables, reading)
@@ -262,8 +264,10 @@ def _bins_needed(
             reason = f"it is {spike[0]:g} in {spike[1]:.0%} of the rows, unlike any Gaussian"
         else:
             continue
-        bins[name] = Bins(quantiles=usual_count(rows.total_weight, 2))
-        notes.append(
-            f"{name!r} was binned, since {reason}. types= (--type, --bins) overrules that."
-        )
+        bins[name] = binned(name, reason, rows.total_weight, notes)
     return bins
+
+
+def binned(name: str, reason: str, rows: float, notes: list[str]) -> Bins:
+    notes.append(f"{name!r} was binned, since {reason}. types= (--type, --bins) overrules that.")
+    return Bins(quantiles=usual_count(rows, 2))

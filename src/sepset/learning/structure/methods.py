@@ -19,7 +19,7 @@ from sepset.learning.structure.climbing import Climber
 from sepset.learning.structure.effort import Deadline
 from sepset.learning.structure.limits import Knowledge, Limits
 from sepset.learning.structure.scorer import Scorer
-from sepset.learning.structure.scores import MOST_CELLS, SCORES, Score
+from sepset.learning.structure.scores import SCORES, Score
 from sepset.models.network import BayesianNetwork
 
 _FEW_VARIABLES, _FEW_ROWS = (8, 12), 2e7
@@ -36,17 +36,33 @@ class Task:
     model: BayesianNetwork
     deadline: Deadline
     random: np.random.Generator
-    most_cells: int | None = None
 
     @cached_property
     def scorer(self) -> Scorer:
-        return self.score.scorer(self.cases, self.limits, self.model, self.most_cells)
+        return self.score.scorer(self.cases, self.limits, self.model)
+
+    def pruned(self, parents: Flags) -> Flags:
+        """Without the arcs whose gain in likelihood does not even make up for their prior odds.
+
+        BDeu can reward a parent that hardly varies, or that the other parents determine, since its
+        empty cells soak up imaginary rows.
+        """
+        children, parents = (
+            np.flatnonzero(parents.any(axis=1) & (self.cases.cards > 0)),
+            parents.copy(),
+        )
+        scorer = SCORES["likelihood"].scorer(self.cases, self.limits, self.model)
+        while children.size:
+            scores = scorer.neighbourhoods(children, parents[children], parents[children])
+            worst = scores.argmax(axis=1)
+            children, worst = children[worst != children], worst[worst != children]
+            parents[children, worst] = False
+        return parents
 
 
 class Search(ABC):
     scored: ClassVar[bool] = True
     """Whether it goes by a score, and so needs blanks filled."""
-    most_cells: ClassVar[int | None] = None
 
     @property
     @abstractmethod
@@ -54,6 +70,10 @@ class Search(ABC):
 
     @abstractmethod
     def run(self, task: Task) -> Flags: ...
+
+    def find(self, task: Task) -> Flags:
+        parents = self.run(task)
+        return task.pruned(parents) if self.scored and task.score.is_default else parents
 
     @property
     def hub(self) -> str | None:
@@ -146,7 +166,6 @@ class ChowLiu(Search):
     """The tree of the highest likelihood. A `forest` has only the arcs that raise the score."""
 
     forest: bool = False
-    most_cells = MOST_CELLS
 
     @property
     def title(self) -> str:
@@ -180,6 +199,9 @@ class TAN(ChowLiu):
 
 class _Exact(Search):
     title = "exact search"
+
+    def find(self, task: Task) -> Flags:
+        return self.run(task)
 
     def run(self, task: Task, deadline: Deadline | None = None) -> Flags:
         rule = None if task.score.network else task.score.rule(task.cases, task.limits)

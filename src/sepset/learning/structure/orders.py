@@ -131,7 +131,7 @@ def search(
     orderer = Orderer(scorer, deadline, random)
     best = orderer.settled(start, parents_first(start, random.permutation(scorer.size)))
     budget = max(np.clip(scorer.size / 50, *_BUDGET) * scorer.scored, _CHEAP / (scorer.rows + 5000))
-    patience, idle, finished = _PATIENCE, 0, not deadline.cut_short
+    patience, idle, tried, finished = _PATIENCE, 0, 0, not deadline.cut_short
     if deadline.to_be_used:
         budget, patience = np.inf, _LONGER * patience
     for turn in count() if restarts is None else range(restarts):
@@ -143,16 +143,21 @@ def search(
         best = _merged(best, orderer.network(orderer.nodes_of(turned)), scorer.slack)
         order = shakes.shaken(turned, turn, idle, random)
         best = _merged(best, orderer.settled(turned, order), scorer.slack)
-        if turn % 6 == 2:
-            richer = shakes.with_interactions(
-                best.parents, scorer, turn // 6 * shakes.TRIED % scorer.size
-            )
-            if (gainers := (richer != best.parents).any(axis=1)).any():
-                order = parents_first(best.parents, np.argsort(gainers, kind="stable"))
-                best = _merged(best, orderer.settled(richer, order), scorer.slack)
+        if idle % 6 == 5:
+            best, tried = _with_interactions(orderer, best, scorer, tried), tried + shakes.TRIED
         idle = 0 if best.scores.sum() > top + _NOTICEABLE else idle + 1
+    if not tried and deadline.left > 0:
+        best = _with_interactions(orderer, best, scorer, 0)
     deadline.cut_short = not finished
     return best.parents
+
+
+def _with_interactions(orderer: Orderer, best: Network, scorer: Scorer, tried: int) -> Network:
+    richer = shakes.with_interactions(best.parents, scorer, tried % scorer.size)
+    if not (gainers := (richer != best.parents).any(axis=1)).any():
+        return best
+    order = parents_first(best.parents, np.argsort(gainers, kind="stable"))
+    return _merged(best, orderer.settled(richer, order), scorer.slack)
 
 
 def _merged(best: Network, other: Network, slack: float) -> Network:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from math import log
 
@@ -15,15 +15,22 @@ from sepset.learning.structure.cases import Cases
 from sepset.learning.structure.gaussian_scores import GaussianScores
 from sepset.learning.structure.limits import Limits
 from sepset.learning.structure.scorer import Filler, Scorer
-from sepset.learning.structure.table_scores import EVEN, PENALISED, SPREAD, Rule, score_tables
+from sepset.learning.structure.table_scores import (
+    EVEN,
+    MOST_GROWN,
+    PENALISED,
+    SPREAD,
+    Rule,
+    most_cells,
+    score_tables,
+)
 from sepset.learning.structure.tallies import Tallies
 from sepset.models.network import BayesianNetwork
 from sepset.models.training import BDe
 
 MOST_CELLS = 1 << 24
-_RARE_ROWS, _RARE_SHARE = 30, 0.01
 _FEWEST_CELLS, _CELLS_A_ROW = 1 << 14, 4
-"""A search grows a table to the larger of these, and never past `MOST_CELLS`."""
+"""A search grows a table to the larger of these."""
 
 
 @dataclass(frozen=True)
@@ -54,17 +61,14 @@ class Score:
     def strength_for(self, rows: float) -> float:
         return log(max(rows, 1)) / 2 if self.strength is None else self.strength
 
-    def rule(self, cases: Cases, limits: Limits, most: int | None = None) -> Rule:
-        most = most or int(np.clip(_CELLS_A_ROW * cases.total, _FEWEST_CELLS, MOST_CELLS))
+    def rule(self, cases: Cases, limits: Limits) -> Rule:
+        most = np.clip(_CELLS_A_ROW * cases.total, _FEWEST_CELLS, MOST_GROWN)
         lure = 0.0 if limits.log_odds is None else float(limits.log_odds.clip(0).sum(1).max())
         return Rule(self.form, self.strength_for(cases.total), float(most), lure)
 
-    def scorer(
-        self, cases: Cases, limits: Limits, model: BayesianNetwork, most: int | None = None
-    ) -> Scorer:
-        """`model` has the variables' states, and `most` is a limit to the cells of a table."""
-        limits = _wary(cases, limits) if self.is_default else limits
-        rule, fillers = self.rule(cases, limits, most), list[Filler]()
+    def scorer(self, cases: Cases, limits: Limits, model: BayesianNetwork) -> Scorer:
+        """`model` has the variables' states."""
+        rule, fillers = self.rule(cases, limits), list[Filler]()
         if not cases.cards.all():
             if self.network is not None:
                 raise ModelError("BDe with a prior network is for discrete variables. Use Bins.")
@@ -88,26 +92,6 @@ SCORES = {
     "k2": Score("K2", EVEN, 1.0),
     "bge": Score("BGe", SPREAD, 1.0),
 }
-
-
-def _wary(cases: Cases, limits: Limits) -> Limits:
-    """BDeu rewards a parent that hardly varies, since its empty cells soak up imaginary rows.
-
-    So an arc at such a variable costs ln N more, and one that never varies gets none.
-    """
-    weights, unusual = (
-        cases.weights if cases.weights.size else None,
-        np.full(len(cases.names), np.inf),
-    )
-    for variable in np.flatnonzero(cases.cards):
-        counts = np.bincount(cases.codes[cases.place[variable]], weights) * cases.scale
-        unusual[variable] = counts.sum() - counts.max()
-    still, rare = unusual == 0, unusual < min(_RARE_ROWS, _RARE_SHARE * cases.total)
-    if limits.log_odds is None or not rare.any():
-        return limits
-    touched = (rare | rare[:, None]) & ~np.eye(len(rare), dtype=bool)
-    limits = replace(limits, log_odds=limits.log_odds - log(max(cases.total, 1)) * touched)
-    return limits.without((still | still[:, None]) & ~limits.start)
 
 
 def largest_table(cases: Cases, children: Ints, members: Flags) -> int:
@@ -166,7 +150,7 @@ def _network_scores(
             scores[child] = family_score(*sorted(parents), child)
             for other in np.flatnonzero(changes).tolist():
                 family = [*sorted(parents ^ {other}), child]
-                if own[other] or cases.cards[family].prod() <= rule.most:
+                if own[other] or cases.cards[family].prod() <= most_cells(rule, len(family) - 1):
                     scores[other] = family_score(*family)
 
     return fill

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from sepset.core.arrays import Flags, Ints
-from sepset.learning.structure.dags import arcs_of, listed, parents_first
+from sepset.learning.structure.dags import ancestors, arcs_of, listed, parents_first
 from sepset.learning.structure.limits import Limits
 from sepset.learning.structure.scorer import Scorer
 
@@ -78,8 +78,7 @@ def with_interactions(parents: Flags, scorer: Scorer, skipped: int) -> Flags:
     children = np.arange(len(parents))
     scores = scorer.neighbourhoods(children, parents)
     best, tops = parents.copy(), scores.diagonal() + scorer.slack
-    # A child already explains some of its parent, and would crowd out the others.
-    barred = parents | parents.T | np.eye(len(parents), dtype=bool)
+    barred = parents | ancestors(parents).T
     ranked = np.argsort(np.where(barred, np.inf, -scores), kind="stable")
     for first in ranked.T[skipped : skipped + TRIED]:
         going = children[(scores[children, first] > -np.inf) & ~barred[children, first]]

@@ -22,13 +22,21 @@ PENALISED, SPREAD, EVEN = range(3)
 imaginary rows over the table, or in each cell."""
 
 
+MOST_GROWN = float(1 << 22)
+
+
 class Rule(NamedTuple):
     form: int
     strength: float
     most: float
-    """The cells that a table may grow to."""
+    """The cells that a table of more than two parents may grow to."""
     lure: float
     """The most that the prior over structures gives for an arc."""
+
+
+@helper
+def most_cells(rule: Rule, parents: int) -> float:
+    return rule.most if parents > 2 else MOST_GROWN
 
 
 @helper
@@ -179,7 +187,8 @@ def score_tables(
                 grown = size * cards[other]
                 best = -penalty_of(rule, grown, width)
                 # If the penalty alone outweighs this score, not even a perfect fit would pay.
-                chosen[other] = grown <= rule.most and best + rule.lure >= scores[child]
+                fits = grown <= most_cells(rule, family.size)
+                chosen[other] = fits and best + rule.lure >= scores[child]
                 scores[other] = best if chosen[other] else scores[other]
                 room.states[1, offsets[other] : offsets[other + 1]] = prior_of(rule, grown)
         _score_additions(data, room, rule, width, size, left, chosen)

@@ -71,8 +71,9 @@ class Gaussian(Density):
             )
         name = "sd" if "sd" in given else "variance"
         spread = self.family.by_state(given[name], name)
-        if not 0 <= spread.min() <= spread.max() < 1e150:
-            raise ModelError(f"In {self.title}, the {name} must be from 0 to 1e150.")
+        most = 1e150 if name == "sd" else 1e300
+        if not 0 <= spread.min() <= spread.max() < most:
+            raise ModelError(f"In {self.title}, the {name} must be from 0 to {most:g}.")
         columns = [self.family.by_state(given.get("mean", 0), "mean")]
         columns += [self.family.by_state(slopes[v], f"the slope on {v!r}") for v in inputs]
         self._set(np.column_stack([*columns, spread**2 if name == "sd" else spread]))
