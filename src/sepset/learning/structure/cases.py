@@ -39,6 +39,10 @@ class Cases:
         return self.scale * float(self.weights.sum() if self.weights.size else len(self))
 
     @cached_property
+    def log_cards(self) -> Floats:
+        return np.log(self.cards.clip(1))
+
+    @cached_property
     def idle(self) -> tuple[Ints, Flags]:
         """`imposed` for kernels: each variable's row of the flags, or -1."""
         which = np.full(len(self.names), -1)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cache
-from math import log
+from math import exp, log
 
 import numpy as np
 
@@ -95,13 +95,13 @@ SCORES = {
 
 
 def largest_table(cases: Cases, children: Ints, members: Flags) -> int:
-    sizes = np.where(members, cases.cards, 1.0).prod(axis=1) * cases.cards[children]
-    if (largest := sizes.max()) > MOST_CELLS:
+    sizes = (members @ cases.log_cards + cases.log_cards[children]) * (cases.cards[children] > 0)
+    if (largest := round(exp(min(sizes.max(), 700)))) > MOST_CELLS:
         raise TooLarge(
             f"With these parents, the table of {cases.names[children[sizes.argmax()]]!r} has "
             f"{largest:.3g} cells, and the limit for scoring is {MOST_CELLS:,}."
         )
-    return int(largest)
+    return largest
 
 
 def _table_scores(cases: Cases, rule: Rule) -> Filler:

@@ -65,9 +65,12 @@ def _backwards(parents: Flags, random: np.random.Generator) -> Ints:
 
 def shaken(parents: Flags, turn: int, idle: int, random: np.random.Generator) -> Ints:
     """Tucks are cheap and gain most often. The others are for when they have stopped gaining."""
-    if turn and idle % 4 < 3:
+    # The others spoil more of a large network than they are likely to mend.
+    period = min(2 + len(parents) // 100, 4)
+    if turn and (idle + 1) % period:
         return _tucked(parents, random)
-    return (_outwards, _scattered, _backwards)[idle // 4 % 3](parents, random)
+    others = (_outwards, _outwards, _scattered, _outwards, _backwards)
+    return others[idle // period % len(others)](parents, random)
 
 
 def with_interactions(parents: Flags, scorer: Scorer, skipped: int) -> Flags:

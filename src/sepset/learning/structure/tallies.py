@@ -99,7 +99,7 @@ class Tallies:
         self._cost = 5000 + rows * (1 + (len(cases.cards) / 2 if plain else chunks / 2))
         self._rooms: list[Room] = []
         if size:
-            most = max(_BLOCK, 4 * _TASK // len(cases.cards))
+            most = max(_BLOCK, 2 * _TASK // len(cases.cards))
             run_in_parallel(lambda span: _pack(self.data, *span), spans(rows, most))
             _add_totals(self.data, np.arange(rows, dtype=np.uint32), np.ones(chunks, bool))
 
