@@ -87,3 +87,9 @@ def test_a_mistake_is_explained(tmp_path, old, new, message):
     (tmp_path / "m.toml").write_text(BY_HAND.replace(old, new))
     with pytest.raises(ss.FormatError, match=message):
         ss.read(tmp_path / "m.toml")
+
+
+def test_a_learned_model_of_version_1_still_opens():
+    model = ss.read(Path(__file__).parent / "version_1_learned.toml")
+    assert len(model.arcs) == model.report.structure.arcs == 7
+    assert ("ben", "supplier") in model.report.structure.undirected

@@ -40,7 +40,7 @@ class Cases:
 
     @cached_property
     def log_cards(self) -> Floats:
-        return np.log(self.cards.clip(1))
+        return np.asarray(np.log(self.cards.clip(1)))
 
     @cached_property
     def idle(self) -> tuple[Ints, Flags]:
