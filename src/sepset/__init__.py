@@ -1,6 +1,7 @@
 """Probabilistic graphical models: build one, learn it from real data, ask it questions."""
 
 from sepset.core.bins import Bins
+from sepset.core.diagnostics import Diagnostics
 from sepset.core.errors import (
     DataError,
     Error,
@@ -27,15 +28,32 @@ from sepset.graphs.independencies import independencies
 from sepset.graphs.records import Independence
 from sepset.graphs.separation import markov_blanket, separated
 from sepset.graphs.triangulation import moral_graph, triangulate
-from sepset.inference.assignments import k_best, max_marginals, most_likely
+from sepset.inference.approximate.chooser import Approximate
+from sepset.inference.assignments import k_best, max_marginals
 from sepset.inference.beliefs import Beliefs
 from sepset.inference.conversion import to_bayesian, to_markov
 from sepset.inference.evidence import Likelihood, Marginal
 from sepset.inference.information import entropy, kl_divergence, mutual_information
 from sepset.inference.methods import Exact
-from sepset.inference.queries import log_evidence, log_partition
+from sepset.inference.optimisation.methods import (
+    AlphaExpansion,
+    Annealing,
+    BranchAndBound,
+    DualDecomposition,
+    GraphCut,
+    LocalSearch,
+    Matching,
+)
+from sepset.inference.propagation.belief_propagation import BeliefPropagation
+from sepset.inference.propagation.bounds import MiniBuckets
+from sepset.inference.propagation.mean_field import MeanField
 from sepset.inference.rows import decode, impute, log_likelihood, predict
 from sepset.inference.samples import sample
+from sepset.inference.sampling.annealing import AnnealedImportance
+from sepset.inference.sampling.gibbs import Gibbs
+from sepset.inference.sampling.importance import ImportanceSampling
+from sepset.inference.sampling.metropolis import MetropolisHastings
+from sepset.inference.sampling.weighting import LikelihoodWeighting, Rejection
 from sepset.inference.temporal.factored import Factored
 from sepset.inference.temporal.markov_chains import is_regular, stationary
 from sepset.inference.temporal.particles import Particles
@@ -52,7 +70,13 @@ from sepset.learning.structure.bootstrap import bootstrap
 from sepset.learning.structure.learn import learn
 from sepset.learning.structure.methods import PC, TAN, HillClimb, OrderSearch
 from sepset.learning.structure.scoring import score
-from sepset.models.builders import ising_grid, metric_grid, pairwise_network, potts_grid
+from sepset.models.builders import (
+    ising_grid,
+    matching_network,
+    metric_grid,
+    pairwise_network,
+    potts_grid,
+)
 from sepset.models.cpds.contexts import Rules, Tree
 from sepset.models.cpds.custom import Custom
 from sepset.models.cpds.deterministic import Deterministic, Multiplexer
@@ -70,7 +94,7 @@ from sepset.models.sequence_builders import hmm, linear_system, markov_chain
 from sepset.models.table import Table
 from sepset.models.training import BDe, Conjugate, Report
 from sepset.plans import Plan, plan
-from sepset.questions import marginals, query
+from sepset.questions import log_evidence, log_partition, marginals, most_likely, query
 from sepset.tracker import Tracker
 
 __version__ = "0.1.0"
@@ -80,16 +104,24 @@ __all__ = [
     "CPD",
     "PC",
     "TAN",
+    "AlphaExpansion",
+    "AnnealedImportance",
+    "Annealing",
+    "Approximate",
     "Assignment",
     "BDe",
     "BayesianNetwork",
+    "BeliefPropagation",
     "Beliefs",
     "Bins",
+    "BranchAndBound",
     "Conjugate",
     "Custom",
     "DataError",
     "Deterministic",
+    "Diagnostics",
     "Distribution",
+    "DualDecomposition",
     "DynamicNetwork",
     "Error",
     "Exact",
@@ -97,15 +129,24 @@ __all__ = [
     "Factored",
     "FormatError",
     "Gaussian",
+    "Gibbs",
     "Graph",
+    "GraphCut",
     "HillClimb",
+    "ImportanceSampling",
     "ImpossibleEvidence",
     "Independence",
     "Likelihood",
+    "LikelihoodWeighting",
+    "LocalSearch",
     "Logistic",
     "Marginal",
     "Marginals",
     "MarkovNetwork",
+    "Matching",
+    "MeanField",
+    "MetropolisHastings",
+    "MiniBuckets",
     "Mixture",
     "ModelError",
     "Multiplexer",
@@ -120,6 +161,7 @@ __all__ = [
     "Particles",
     "Plan",
     "Poisson",
+    "Rejection",
     "Report",
     "Rules",
     "Softmax",
@@ -157,6 +199,7 @@ __all__ = [
     "marginals",
     "markov_blanket",
     "markov_chain",
+    "matching_network",
     "max_marginals",
     "metric_grid",
     "minimal_i_map",

@@ -13,6 +13,7 @@ import numpy as np
 
 from sepset.core import options
 from sepset.core.arrays import Array, ints
+from sepset.core.diagnostics import Diagnostics
 from sepset.core.errors import (
     DataError,
     Error,
@@ -145,9 +146,12 @@ class Tracker:
         """By target, given the steps so far: a `Distribution`, or a number's `.mean` and `.sd`."""
         if not self.steps:
             raise ModelError("The tracker has taken no step yet. Call update, or forecast.")
-        states = self._template.layout.states
+        states, method = self._template.layout.states, type(self._follower).__name__
+        diagnostics = (
+            None if self.exact else Diagnostics(method, (self.ess or 100) >= 100, self.steps)
+        )
         return {
-            name: Distribution(name, [states[name]], own.copy(), exact=self.exact)
+            name: Distribution(name, [states[name]], own.copy(), diagnostics=diagnostics)
             if name in states
             else Moments(float(own[0]), float(np.sqrt(own[1])))
             for name, own in self._answers.items()

@@ -27,6 +27,12 @@ def starts_of(lengths: Ints | Flags) -> Ints:
     return starts
 
 
+def runs(first: Ints, lengths: Ints) -> Ints:
+    """The ranges with these starts and lengths, end to end."""
+    starts = starts_of(lengths)
+    return np.arange(starts[-1]) + (first - starts[:-1]).repeat(lengths)
+
+
 def places_of(sizes: Mapping[_Key, int], start: int = 0) -> tuple[dict[_Key, slice], int]:
     """Of parts that lie end to end, and where the last one ends."""
     starts = list(accumulate(sizes.values(), initial=start))

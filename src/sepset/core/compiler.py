@@ -34,6 +34,7 @@ _OPTIONS = {
 _unregistered_helpers: list[tuple[Callable[..., Any], bool]] = []
 _pending_extensions: list[Callable[[], None]] = []
 _lock = threading.Lock()
+_compiling: list[Any] = []
 _interpreting: ContextVar[bool] = ContextVar("interpreting", default=False)
 
 
@@ -81,6 +82,11 @@ def interpreted(enabled: bool = True) -> Iterator[None]:
         _interpreting.reset(token)
 
 
+def seconds_compiling() -> float:
+    """What this process has spent so far on compiling kernels and loading them."""
+    return float(_compiling[0].duration) if _compiling and _compiling[0].done else 0.0
+
+
 def _fingerprint(function: Callable[..., Any]) -> str:
     """Of every module that a kernel's own imports. numba's cache notices only edits to that one."""
     modules = [function.__module__]
@@ -98,8 +104,12 @@ def _source(module: str) -> str:
 
 def _dispatcher(function: Callable[P, R]) -> Callable[P, R]:
     import numba
+    from numba.core import event
     from numba.extending import register_jitable
 
+    if not _compiling:
+        _compiling.append(event.TimingListener())
+        event.register("numba:compiler_lock", _compiling[0])
     while _pending_extensions:
         _pending_extensions.pop()()
     while _unregistered_helpers:

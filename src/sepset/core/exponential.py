@@ -16,13 +16,13 @@ def exp(logs: Value) -> Value:
     x = larger(logs, _LOWEST)
     power = floor(x * (1 / _LN2) + 0.5)
     rest = x - power * _LN2
-    series = rest * 0.0 + 1 / 479001600
+    series = rest * (1 / 479001600) + 1 / 39916800
     for coefficient in _SERIES:
         series = series * rest + coefficient
     return if_above(logs, _LOWEST, series * two_to(power), 0.0)
 
 
-_SERIES = tuple(1 / math.factorial(term) for term in range(11, -1, -1))
+_SERIES = tuple(1 / math.factorial(term) for term in range(10, -1, -1))
 
 
 @kernel

@@ -32,6 +32,14 @@ class Factors(NamedTuple):
     child: Ints
 
 
+class Incidence(NamedTuple):
+    """From `first[v]` to `first[v + 1]`: variable v's places in `Factors.variable`, and factors."""
+
+    first: Ints
+    member: Ints
+    factor: Ints
+
+
 class FactorGraph:
     """Variables' cardinalities, factors' scopes, and each factor's place in one parameter vector.
 
@@ -89,6 +97,18 @@ class FactorGraph:
     def state_start(self) -> Ints:
         """Where each variable's states start in a vector over all variables' states."""
         return starts_of(self.arrays.cards)
+
+    @cached_property
+    def owner(self) -> Ints:
+        """The factor of each entry of `arrays.variable`."""
+        return np.arange(self.factor_count).repeat(np.diff(self.arrays.start))
+
+    @cached_property
+    def incidence(self) -> Incidence:
+        variable = self.arrays.variable
+        first = starts_of(np.bincount(variable, minlength=self.variable_count))
+        member = np.argsort(variable, kind="stable")
+        return Incidence(first, member, self.owner[member])
 
     def sizes_of(self, scopes: Iterable[Sequence[int]]) -> list[int]:
         """How many entries a table over each of these scopes has."""

@@ -2,29 +2,24 @@
 
 import math
 
-import numpy as np
-
 from sepset.core.compiler import helper
+from sepset.core.vectors import Value, exponent, mantissa
 
-_bits = np.uint64
 _LN2, _LN_ROOT_2PI = math.log(2), math.log(2 * math.pi) / 2
-_ROOT_HALF, _ONE = 0x3FE6A09E667F3BCD, 0x3FF0000000000000
-_SERIES = tuple(2 / term for term in range(17, 0, -2))
+_SERIES = tuple(2 / term for term in range(15, 0, -2))
 _STIRLING = (-1 / 1680, 1 / 1260, -1 / 360, 1 / 12)
 
 
 @helper
-def ln(x: float) -> float:
+def ln(x: Value) -> Value:
     """For positive numbers. For zero it is about -709, so that `x * ln(x)` is zero."""
-    shifted = np.float64(x).view(_bits) + _bits(_ONE - _ROOT_HALF)
-    power = np.int32(shifted >> _bits(52)) - np.int32(1023)
-    rest = _bits((shifted & _bits((1 << 52) - 1)) + _bits(_ROOT_HALF)).view(np.float64)
-    ratio = (rest - 1) / (rest + 1)
-    series, square = 2 / 19, ratio * ratio
+    rest = mantissa(x)
+    ratio = (rest - 1.0) / (rest + 1.0)
+    square = ratio * ratio
+    series = square * (2 / 19) + 2 / 17
     for coefficient in _SERIES:
         series = series * square + coefficient
-    # Only AVX-512 can convert 64-bit integers to floats.
-    return float(np.float64(np.int32(power)) * _LN2 + ratio * series)
+    return exponent(x) * _LN2 + ratio * series
 
 
 @helper
@@ -35,4 +30,4 @@ def ln_gamma(x: float) -> float:
     for coefficient in _STIRLING:
         series = series * (inverse * inverse) + coefficient
     steps = pairs * (pairs + 6) * (pairs + 10) * (pairs + 12)
-    return (z - 0.5) * ln(z) - z + _LN_ROOT_2PI + series * inverse - ln(steps)
+    return float((z - 0.5) * ln(z) - z + _LN_ROOT_2PI + series * inverse - ln(steps))

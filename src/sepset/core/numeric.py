@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sepset.core.arrays import Floats, log, log_sum, read_only
+from sepset.core.diagnostics import Diagnosed, Diagnostics
 from sepset.core.errors import ModelError, unknown
 from sepset.core.text import figure, grid
 
@@ -27,14 +28,13 @@ class Law(NamedTuple):
     whole: bool
 
 
-class NumericDistribution:
+class NumericDistribution(Diagnosed):
     """The distribution of one number or several: a mixture, over the discrete variables' states.
 
     For several, `mean`, `variance` and `sd` are arrays, and `answer[name]` is one number's answer.
     A component of variance zero is a point mass.
     """
 
-    exact = True
     has_intervals = False
 
     def __init__(
@@ -44,10 +44,11 @@ class NumericDistribution:
         means: Floats,
         covariances: Floats,
         law: Law | None = None,
+        diagnostics: Diagnostics | None = None,
     ) -> None:
         """Shaped (component), (component, number) and (component, number, number)."""
-        self.variables, self._law = tuple(variables), law
-        if law is None and len(weights) > 1:
+        self.variables, self._law, self.diagnostics = tuple(variables), law, diagnostics
+        if law is None and len(weights) > 1 and self.exact:
             kept, count = weights > 0, means.shape[1]
             keys = np.hstack([means, covariances.reshape(len(means), -1)])[kept]
             keys, which = np.unique(keys, axis=0, return_inverse=True)
@@ -99,10 +100,13 @@ class NumericDistribution:
                 self.variables,
                 "in this answer, which has .mean, .sd, .cdf and .quantile",
             )
-        own = slice(place := self.variables.index(name), place + 1)
-        return NumericDistribution(
-            [name], self._weights, self._means[:, own], self._covariances[:, own, own], self._law
-        )
+        return self.over([name])
+
+    def over(self, names: Sequence[str]) -> NumericDistribution:
+        """The joint distribution of some of its numbers, which follow one another."""
+        own = slice(place := self.variables.index(names[0]), place + len(names))
+        parts = self._weights, self._means[:, own], self._covariances[:, own, own]
+        return NumericDistribution(names, *parts, self._law, self.diagnostics)
 
     __iter__ = None
 
@@ -123,6 +127,8 @@ class NumericDistribution:
     def log_density(self, x: Any) -> Any:
         """At one point or many. For a count it is the probability; at a point mass, inf."""
         points, shape = self._points(x, "A density", len(self.variables))
+        if not self.exact:
+            raise ModelError("Samples have no density. Use .cdf, .quantile, .mean or .sd.")
         logs = (
             self._law.log_density(points[:, 0].copy()) if self._law else self._gaussian_logs(points)
         )
@@ -182,9 +188,8 @@ class NumericDistribution:
             low, high = np.where(reached, low, middle), np.where(reached, middle, high)
         if self._law and self._law.whole:
             high = np.round(high) + 0.0
-        for atom in self._means[self._covariances[:, 0, 0] == 0, 0]:
-            high = np.where((low <= atom) & (atom <= high), atom, high)
-        return high.reshape(shape)[()]
+        atoms = np.append(np.sort(self._means[self._covariances[:, 0, 0] == 0, 0]), np.inf)
+        return np.minimum(atoms[np.searchsorted(atoms, low)], high).reshape(shape)[()]
 
     def summary(
         self, levels: Sequence[float] = (), points: Sequence[float] = ()
@@ -200,7 +205,7 @@ class NumericDistribution:
         return facts
 
     def __repr__(self) -> str:
-        return summaries([self])
+        return self.with_caveat(summaries([self]))
 
 
 def summaries(answers: Sequence[NumericDistribution], *asked: Sequence[float]) -> str:

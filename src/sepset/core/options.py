@@ -1,10 +1,11 @@
 """Checks on the numbers that users pass as options."""
 
+from collections.abc import Collection
 from numbers import Integral, Real
 
 import numpy as np
 
-from sepset.core.errors import ModelError
+from sepset.core.errors import ModelError, listing
 
 
 def whole(value: object, name: str, least: int = 0) -> int:
@@ -31,3 +32,8 @@ def generator(seed: object) -> np.random.Generator:
     if isinstance(seed, np.random.Generator):
         return seed
     return np.random.default_rng(None if seed is None else whole(seed, "seed"))
+
+
+def choice(value: object, name: str, known: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in known:
+        raise ModelError(f"{name}= is one of {listing(known)}, not {value!r}.")

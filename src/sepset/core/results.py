@@ -6,15 +6,16 @@ from collections.abc import Callable, ItemsView, Iterator, Mapping, Sequence, Va
 from typing import Any
 
 from sepset.core.arrays import Floats, Ints, read_only
+from sepset.core.diagnostics import Diagnosed, Diagnostics
 from sepset.core.errors import ModelError, UnknownName, unknown
 from sepset.core.states import State, States, configuration_at, configurations, describe, row_number
 from sepset.core.text import figure, grid, printable, probability
 
 
-class Distribution(Mapping[Any, float]):
+class Distribution(Diagnosed, Mapping[Any, float]):
     """An ordered mapping from state to probability. Over several variables, keys are tuples."""
 
-    __slots__ = ("_bounds", "_domains", "_joint", "_values", "exact", "variables")
+    __slots__ = ("_bounds", "_domains", "_errors", "_joint", "_values", "diagnostics", "variables")
 
     def __init__(
         self,
@@ -23,10 +24,11 @@ class Distribution(Mapping[Any, float]):
         values: Floats,
         *,
         bounds: Floats | None = None,
-        exact: bool = True,
+        errors: Floats | None = None,
+        diagnostics: Diagnostics | None = None,
     ) -> None:
         self.variables = (variables,) if isinstance(variables, str) else tuple(variables)
-        self.exact = exact
+        self._errors, self.diagnostics = errors, diagnostics
         self._joint = len(self.variables) > 1
         self._domains = domains
         self._values = read_only(values) if values.flags.writeable else values
@@ -49,6 +51,11 @@ class Distribution(Mapping[Any, float]):
         if self._bounds is None:
             raise ModelError("This answer has no intervals. Ask with interval=0.9, say.")
         return dict(zip(self, zip(*self._bounds.tolist(), strict=True), strict=True))
+
+    @property
+    def standard_errors(self) -> dict[Any, float] | None:
+        """By state, for an answer from samples."""
+        return None if self._errors is None else dict(zip(self, self._errors.tolist(), strict=True))
 
     @property
     def has_intervals(self) -> bool:
@@ -82,17 +89,26 @@ class Distribution(Mapping[Any, float]):
             for states, *values in zip(configurations(self._domains), *numbers, strict=True)
         )
         header = [*self.variables, *["probability", "low", "high"][: len(numbers)]]
-        return grid(header, rows, len(self))
+        return self.with_caveat(grid(header, rows, len(self)))
 
 
-class Marginals(Mapping[str, Any]):
+class Marginals(Diagnosed, Mapping[str, Any]):
     """A mapping from each variable to its `Distribution`, over one array of answers.
 
     A variable that has no place in that array is answered by `other`, when it is first read. A
     number's answer is a `NumericDistribution`.
     """
 
-    __slots__ = ("_bounds", "_domains", "_numbers", "_other", "_start", "_values", "exact")
+    __slots__ = (
+        "_bounds",
+        "_domains",
+        "_errors",
+        "_numbers",
+        "_other",
+        "_start",
+        "_values",
+        "diagnostics",
+    )
 
     def __init__(
         self,
@@ -102,7 +118,8 @@ class Marginals(Mapping[str, Any]):
         values: Floats,
         *,
         bounds: Floats | None = None,
-        exact: bool = True,
+        errors: Floats | None = None,
+        diagnostics: Diagnostics | None = None,
         other: Callable[[str], Any] | None = None,
     ) -> None:
         self._numbers, self._other = numbers, other
@@ -110,7 +127,7 @@ class Marginals(Mapping[str, Any]):
         self._start = start
         self._values = read_only(values)
         self._bounds = bounds
-        self.exact = exact
+        self._errors, self.diagnostics = errors, diagnostics
 
     def __getitem__(self, variable: str) -> Any:
         if variable not in self._numbers:
@@ -120,9 +137,11 @@ class Marginals(Mapping[str, Any]):
             return self._other(variable)
         place = slice(self._start.item(number), self._start.item(number + 1))
         bounds = None if self._bounds is None else self._bounds[:, place]
+        errors = None if self._errors is None else self._errors[place]
         return Distribution(
-            variable, (self._domains[number],), self._values[place], bounds=bounds, exact=self.exact
-        )
+            variable, (self._domains[number],), self._values[place],
+            bounds=bounds, errors=errors, diagnostics=self.diagnostics,
+        )  # fmt: skip
 
     def __contains__(self, variable: object) -> bool:
         return variable in self._numbers
@@ -141,10 +160,10 @@ class Marginals(Mapping[str, Any]):
             return "; ".join(f"mean {figure(each.mean)}, sd {figure(each.sd)}" for each in parts)
 
         rows = ((name, line(answer)) for name, answer in self.items())
-        return grid(["variable", "probabilities"], rows, len(self))
+        return self.with_caveat(grid(["variable", "probabilities"], rows, len(self)))
 
 
-class Assignment(Mapping[str, State]):
+class Assignment(Diagnosed, Mapping[str, State]):
     """A mapping from variables to states.
 
     `log_score` is ln of their weight together with the evidence: in a Bayesian network, of their
@@ -152,11 +171,22 @@ class Assignment(Mapping[str, State]):
     most that the answer sought could score, which for an exact one is its own score.
     """
 
-    __slots__ = ("_states", "bound", "exact", "log_score")
+    __slots__ = ("_states", "bound", "diagnostics", "log_score")
 
-    def __init__(self, states: dict[str, State], log_score: float) -> None:
-        self._states, self.exact = states, True
-        self.log_score = self.bound = float(log_score)
+    def __init__(
+        self,
+        states: dict[str, State],
+        log_score: float,
+        bound: float | None = None,
+        diagnostics: Diagnostics | None = None,
+    ) -> None:
+        self._states, self.log_score, self.diagnostics = states, float(log_score), diagnostics
+        self.bound = float(log_score if bound is None else bound)
+
+    @property
+    def gap(self) -> float:
+        """The most by which another answer could score higher."""
+        return self.bound - self.log_score
 
     def __getitem__(self, variable: str) -> State:
         if variable not in self._states:
@@ -174,10 +204,21 @@ class Assignment(Mapping[str, State]):
 
     def __repr__(self) -> str:
         states = printable(describe(self._states, self._states.values()))
-        return f"Assignment({states}; log_score={self.log_score:.6g})"
+        bound = "" if self.exact else f", bound={self.bound:.6g}"
+        return self.with_caveat(f"Assignment({states}; log_score={self.log_score:.6g}{bound})")
 
 
-class Nats(float):
-    """An amount in natural logarithms, which like every answer says whether it is exact."""
+class Nats(Diagnosed, float):
+    """An amount in natural logarithms. The truth is certain to lie within its `bounds`."""
 
-    exact = True
+    def __new__(
+        cls,
+        value: float,
+        bounds: tuple[float, float] | None = None,
+        diagnostics: Diagnostics | None = None,
+    ) -> Nats:
+        amount = super().__new__(cls, value)
+        amount.bounds, amount.diagnostics = bounds or (float(value),) * 2, diagnostics
+        return amount
+
+    bounds: tuple[float, float]

@@ -22,6 +22,8 @@ Wide = Literal[True] | None
 Value = Any
 """A vector or a float."""
 
+_ROOT_HALF, _ONE, _FRACTION = 0x3FE6A09E667F3BCD, 0x3FF0000000000000, (1 << 52) - 1
+
 
 def aligned(rows: int, length: int) -> Floats:
     """An empty matrix that starts on a cache line. A vector that straddles two is slow to load."""
@@ -71,6 +73,16 @@ def scatter(wide: Wide, source: Floats, places: Array, at: int, target: Floats) 
         target[places[lane] + at :][:FOUR] += source[at * lanes + lane :: lanes][:FOUR]
 
 
+def pick(wide: Wide, array: Floats, places: Array, index: Any) -> Value:
+    """The floats at each lane's place. `places` is a flat array of vectors of 32-bit integers."""
+    return array[fetch(wide, places, index)]
+
+
+def put_whole(places: Array, index: Any, value: Value) -> None:
+    """`put`, for whole numbers that are to be places."""
+    put(places, index, value)
+
+
 def total(value: Value) -> float:
     return float(np.sum(value))
 
@@ -94,6 +106,20 @@ def floor(value: Value) -> Value:
 def two_to(power: Value) -> Value:
     """For whole powers that a float can hold."""
     return np.exp2(power)
+
+
+def exponent(value: Value) -> Value:
+    """The power of two that is nearest by ratio, for positive numbers."""
+    return ((_shifted(value) >> np.uint64(52)).astype(np.float64) - 1023)[()]
+
+
+def mantissa(value: Value) -> Value:
+    """What is left of a number without that power."""
+    return ((_shifted(value) & np.uint64(_FRACTION)) + np.uint64(_ROOT_HALF)).view(np.float64)[()]
+
+
+def _shifted(value: Value) -> Array:
+    return np.asarray(value, np.float64).view(np.uint64) + np.uint64(_ONE - _ROOT_HALF)
 
 
 def ln(value: Value) -> Value:
@@ -177,13 +203,36 @@ def _teach_numba() -> None:
 
         return emit
 
-    def power_of_two(code: Any, power: Any) -> Any:
-        def whole(bits: int) -> Any:
-            kind = ir.IntType(bits)
-            return ir.VectorType(kind, LANES) if power.type == lanes else kind
+    def like(value: Any, kind: Any) -> Any:
+        return ir.VectorType(kind, LANES) if isinstance(value.type, ir.VectorType) else kind
 
-        biased = code.add(code.fptosi(power, whole(32)), whole(32)(1023))
-        return code.bitcast(code.shl(code.zext(biased, whole(64)), whole(64)(52)), power.type)
+    def power_of_two(code: Any, power: Any) -> Any:
+        short, long = like(power, ir.IntType(32)), like(power, ir.IntType(64))
+        biased = code.add(code.fptosi(power, short), short(1023))
+        return code.bitcast(code.shl(code.zext(biased, long), long(52)), power.type)
+
+    def part_of(wants_power: bool, code: Any, value: Any) -> Any:
+        long = like(value, ir.IntType(64))
+        bits = code.add(code.bitcast(value, long), long(_ONE - _ROOT_HALF))
+        if wants_power:  # Only AVX-512 can convert 64-bit integers to floats.
+            short = like(value, ir.IntType(32))
+            biased = code.trunc(code.lshr(bits, long(52)), short)
+            return code.sitofp(code.sub(biased, short(1023)), value.type)
+        rest = code.add(code.and_(bits, long(_FRACTION)), long(_ROOT_HALF))
+        return code.bitcast(rest, value.type)
+
+    def picked(width: int, code: Any, _: Any, data: Any, places: Any, index: Any) -> Any:
+        first = code.gep(places, [code.mul(widen(code, index), ir.IntType(64)(width))])
+        found = lanes(ir.Undefined)
+        for lane in map(ir.IntType(32), range(width)):
+            value = code.load(code.gep(data, [widen(code, code.load(code.gep(first, [lane])))]))
+            found = code.insert_element(found, value, lane) if width > 1 else value
+        return found
+
+    def placed(code: Any, places: Any, index: Any, value: Any) -> None:
+        whole = code.fptosi(value, like(value, ir.IntType(32)))
+        first = code.bitcast(places, whole.type.as_pointer())
+        code.store(whole, code.gep(first, [widen(code, index)]), align=4)
 
     def choose(code: Any, first: Any, second: Any, then: Any, otherwise: Any) -> Any:
         return code.select(code.fcmp_ordered(">", first, second), then, otherwise)
@@ -245,6 +294,10 @@ def _teach_numba() -> None:
     for function, (kind, width) in product((gather, scatter), ((wide, LANES), (single, 1))):
         kinds = (kind, types.Array, *memory, types.Array)
         define(function, types.none, kinds, partial(move, function is scatter, width))
+    define(pick, vector, (wide, types.Array, *memory), partial(picked, LANES))
+    define(pick, number, (single, types.Array, *memory), partial(picked, 1))
+    define(put_whole, types.none, (*memory, Vector), placed)
+    define(put_whole, types.none, (*memory, types.Float), placed)
     define(total, number, (Vector,), add_up)
     define(total, number, (types.Float,), lambda code, value: value)
     for function, name in (
@@ -261,3 +314,5 @@ def _teach_numba() -> None:
     elementwise(floor, 1, intrinsic("floor"))
     elementwise(ln, 1, intrinsic("log"))
     elementwise(two_to, 1, power_of_two)
+    elementwise(exponent, 1, partial(part_of, True))
+    elementwise(mantissa, 1, partial(part_of, False))

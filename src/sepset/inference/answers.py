@@ -42,11 +42,18 @@ def targets_in(model: Model, target: str | Sequence[str]) -> tuple[str, ...]:
 def answer(
     model: Model, names: Sequence[str], given: Given | None, do: Given | None, method: Method
 ) -> Answer:
+    if are_numbers(model, names):
+        return _numeric(model, [names], given, do, method)[0]
+    numbers = list(map(model.layout.number, names))
+    values = posterior(model, numbers, given, do, method)[0]
+    return Distribution(names, [model.layout.domains[number] for number in numbers], values)
+
+
+def are_numbers(model: Model, names: Sequence[str]) -> bool:
+    """All of them, or else none."""
     layout = model.layout
     if not (layout.columns and any(map(layout.is_numeric, names))):
-        numbers = list(map(layout.number, names))
-        values = posterior(model, numbers, given, do, method)[0]
-        return Distribution(names, [layout.domains[number] for number in numbers], values)
+        return False
     if discrete := [
         layout.names[layout.number(name)] for name in names if not layout.is_numeric(name)
     ]:
@@ -54,7 +61,7 @@ def answer(
             "One answer is about states or about numbers, not both. Ask about "
             f"{listing(discrete)}, and about the numbers given each of those states."
         )
-    return _numeric(model, [names], given, do, method)[0]
+    return True
 
 
 def _numeric(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -15,16 +16,22 @@ from sepset.core.graphs import names_in
 from sepset.core.machine import require_memory
 from sepset.core.results import Assignment
 from sepset.core.states import State
+from sepset.inference.approximate.field import Contradiction, Field
 from sepset.inference.evidence import Given, condition
 from sepset.inference.exact.job import Job, make_job
+from sepset.inference.exact.planning import AUTOMATIC, MANY_VARIABLES, plan_for
 from sepset.inference.exact.ranking import best_states
-from sepset.inference.exact.solver import solve
+from sepset.inference.exact.solver import solve, solve_by_route, solve_on_shared_order
 from sepset.inference.methods import Method
+from sepset.inference.optimisation.search import proved_best
 from sepset.inference.queries import impossible
 from sepset.models.base import Model, require_model
-from sepset.models.network import as_tables
+from sepset.models.network import BayesianNetwork, as_tables
 
 Over = str | Sequence[str] | None
+
+_WORTH_A_SEARCH = 0.05
+"""Seconds of elimination."""
 
 
 def most_likely(
@@ -35,21 +42,40 @@ def most_likely(
     *,
     do: Given | None = None,
 ) -> Assignment:
-    """The most probable joint state of every variable, observed ones included.
-
-    Numbers are integrated out, and are not in the answer.
-
-    over: only these variables, with the others summed out (marginal MAP). That is another question
-        than the best joint state's part, and often a far costlier one.
-    """
     numbers = chosen_numbers(model, over)
     problem = condition(model, given, do, method, targets=numbers)
-    totals = solve(problem, choosing_job(model, problem.graph, numbers))
+    job = choosing_job(model, problem.graph, numbers)
+    may_search = job.in_logs and problem.limits is AUTOMATIC
+    totals = route = None
+    if not may_search or is_narrow(model):
+        totals = solve_on_shared_order(problem, job)
+        route = None if totals else problem.find_route(job)
+        may_search = may_search and route is not None and route.seconds > _WORTH_A_SEARCH
+    if may_search:
+        try:
+            field = Field.of(problem, None, model.layout)
+            if found := proved_best(field):
+                return assignment(model, numbers, field.source_states(found.states), found.score)
+        except Contradiction:
+            raise impossible(model, given, do) from None
+        route = problem.find_route(job)
+    totals = totals or solve_by_route(problem, job, route)
     if totals.log_z[0, 0] == -math.inf:
         raise impossible(model, given, do)
-    cards = problem.graph.arrays.cards[slice(None) if numbers is None else numbers]
-    states = np.flatnonzero(totals.posterior) - (cards.cumsum() - cards)
-    return _assignment(model, numbers, states, totals.log_z[0, 0] + problem.log_scale)
+    states, chosen = (
+        np.zeros(problem.graph.variable_count, int),
+        slice(None) if numbers is None else numbers,
+    )
+    states[chosen] = np.flatnonzero(totals.posterior) - job.place[chosen]
+    return assignment(model, numbers, states, totals.log_z[0, 0] + problem.log_scale)
+
+
+def is_narrow(model: Model) -> bool:
+    """Whether elimination is the thing to try first. Evidence often prunes a Bayesian network."""
+    graph = model.layout.graph
+    if isinstance(model, BayesianNetwork):
+        return True
+    return graph.variable_count <= MANY_VARIABLES and plan_for(graph).is_narrow
 
 
 def k_best(
@@ -71,8 +97,7 @@ def k_best(
     if not found:
         raise impossible(model, given, do)
     return [
-        _assignment(model, numbers, states[numbers or slice(None)], score + problem.log_scale)
-        for score, states in found
+        assignment(model, numbers, states, score + problem.log_scale) for score, states in found
     ]
 
 
@@ -127,7 +152,10 @@ def choosing_job(model: Model, graph: FactorGraph, numbers: list[int] | None) ->
     return make_job(graph, numbers, maximised=None if everything else maximised, choose=True)
 
 
-def _assignment(model: Model, numbers: list[int] | None, states: Ints, score: float) -> Assignment:
-    names, domains = model.layout.names, model.layout.domains
-    pairs = zip(numbers or range(len(names)), states.tolist(), strict=True)
-    return Assignment({names[number]: domains[number][state] for number, state in pairs}, score)
+def assignment(
+    model: Model, numbers: list[int] | None, states: Ints, score: float, *doubts: Any
+) -> Assignment:
+    """From every variable's state. An answer that is not exact has a bound and diagnostics."""
+    names, domains, known = model.layout.names, model.layout.domains, states.tolist()
+    chosen = numbers or range(len(names))
+    return Assignment({names[each]: domains[each][known[each]] for each in chosen}, score, *doubts)

@@ -46,7 +46,7 @@ Method = str | Exact
 def limits_of(method: Method, layout: Numbering) -> Limits:
     if not isinstance(method, Exact):
         if not isinstance(method, str) or method != "exact":
-            raise ModelError(f"method= is 'exact' or Exact(...), not {method!r}.")
+            raise ModelError(f"Here method= is 'exact' or Exact(...), not {method!r:.60}.")
         return AUTOMATIC
     memory = method.memory_gb and method.memory_gb * 1e9
     if method.order is None or isinstance(method.order, str):

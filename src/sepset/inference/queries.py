@@ -81,16 +81,19 @@ def joint_job(problem: Problem, scopes: Sequence[Sequence[int]]) -> tuple[Proble
     return wider, make_job(wider.graph, members, counted_from=problem.parameters.values.shape[1])
 
 
-def log_partition(
-    model: Model, given: Given | None = None, *, do: Given | None = None, method: Method = "exact"
-) -> Nats:
-    """ln of the total weight of the joint states that agree with `given`, or -inf if none does."""
+def require_event(given: Given | None) -> None:
     for name, value in entries(given, "given"):
         if isinstance(value, Marginal):
             raise ModelError(
                 f"A fixed marginal is not an event, so it has no probability. Give {name!r} a "
                 "state, a set of states or a Likelihood."
             )
+
+
+def log_partition(
+    model: Model, given: Given | None = None, *, do: Given | None = None, method: Method = "exact"
+) -> Nats:
+    require_event(given)
     problem = condition(model, given, do, method)
     return Nats(solve(problem, make_job(problem.graph)).log_z[0, 0] + problem.log_scale)
 
@@ -98,7 +101,6 @@ def log_partition(
 def log_evidence(
     model: Model, given: Given | None = None, *, do: Given | None = None, method: Method = "exact"
 ) -> Nats:
-    """ln P(given), which is -inf for impossible evidence. For numbers it is a density."""
     weight = log_partition(model, given, do=do, method=method)
     return Nats(weight - log_normaliser(model, method))
 

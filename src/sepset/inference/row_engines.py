@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sepset.core import progress
-from sepset.core.arrays import Floats, Ints
+from sepset.core.arrays import Array, Floats, Ints, ints
 from sepset.core.errors import DataError, ImpossibleEvidence
 from sepset.data import kernels
 from sepset.data.coding import (
@@ -23,7 +23,7 @@ from sepset.data.coding import (
 from sepset.data.frames import Column, Frame, Labels, row_name
 from sepset.data.measurements import read_all_numbers
 from sepset.data.tables import Data, as_frame
-from sepset.inference.exact.batch import Batch
+from sepset.inference.exact.batch import Batch, BatchMaker
 from sepset.inference.exact.job import Job, make_job
 from sepset.inference.hybrid.mixed import MixedBatch
 from sepset.inference.hybrid.terms import Question, divided
@@ -111,6 +111,17 @@ def read_rows(
     )
 
 
+def drawn_rows(model: BayesianNetwork, codes: Array, numbers: Mapping[int, Array]) -> CodedRows:
+    """From each variable's states, in which -1 is a blank, and each number's values."""
+    if codes.dtype.kind == "u":
+        rows = CodedRows(codes, np.arange(len(codes)), np.zeros(len(codes), int), UNWEIGHTED)
+    else:
+        nothing = CodedRows(np.empty((0, codes.shape[1]), np.uint8), ints(()), ints(()), UNWEIGHTED)
+        rows = nothing.with_columns(dict(enumerate(codes)), len(codes))
+    columns = [np.asarray(numbers[number], np.float64) for number in range(len(numbers))]
+    return model.layout.completed(rows.with_numbers(columns, [False] * len(columns)))
+
+
 def results(model: Model, rows: CodedRows, job: Job, question: Question) -> Iterator[Piece]:
     """For some rows at a time: where they are, their log-likelihoods, and the job's answers."""
     layout = model.layout
@@ -120,7 +131,7 @@ def results(model: Model, rows: CodedRows, job: Job, question: Question) -> Iter
             if isinstance(layout, Layout) and question.imposed
             else layout.graph
         )
-        yield from Batch(graph, rows, job).results(model.parameters)
+        yield from question.batch(graph, rows, job).results(model.parameters)
         return
     assert isinstance(model, BayesianNetwork)
     origin = rows.origin
@@ -138,23 +149,29 @@ def results(model: Model, rows: CodedRows, job: Job, question: Question) -> Iter
             yield (piece if places is None else places[piece]), found[0], found[1]
 
 
-def log_weights(model: Model, rows: CodedRows, imposed: Collection[str] = ()) -> Floats:
+def log_weights(
+    model: Model, rows: CodedRows, imposed: Collection[str] = (), batch: BatchMaker = Batch
+) -> Floats:
     values = np.empty(len(rows))
     job = make_job(model.layout.graph, tiny_values_matter=not isinstance(model, BayesianNetwork))
-    for piece, log_z, _ in results(model, rows, job, Question(imposed=imposed)):
+    for piece, log_z, _ in results(model, rows, job, Question(imposed=imposed, batch=batch)):
         values[piece] = log_z
     return values
 
 
 def posteriors_of(
-    model: Model, rows: CodedRows, targets: Sequence[str], imposed: Collection[str] = ()
+    model: Model,
+    rows: CodedRows,
+    targets: Sequence[str],
+    imposed: Collection[str] = (),
+    batch: BatchMaker = Batch,
 ) -> dict[str, Floats]:
     """Each target's (state, row) posteriors, or for a number its means and its variances."""
     states = model.layout.states
     tables = {
         name: np.empty((len(states[name]) if name in states else 2, len(rows))) for name in targets
     }
-    for piece, found in posterior_pieces(model, rows, targets, imposed):
+    for piece, found in posterior_pieces(model, rows, targets, imposed, batch):
         for name, posterior in found.items():
             tables[name][:, piece] = posterior
     return tables
@@ -165,6 +182,7 @@ def posterior_pieces(
     rows: CodedRows,
     targets: Sequence[str],
     imposed: Collection[str] = (),
+    batch: BatchMaker = Batch,
     *,
     maximise: bool = False,
 ) -> Iterator[tuple[slice | Ints, dict[str, Floats]]]:
@@ -174,7 +192,9 @@ def posterior_pieces(
     numbers = list(map(layout.number, discrete))
     ends = np.cumsum([*graph.arrays.cards[numbers], *[2] * len(numeric)], dtype=int)
     job = make_job(graph, numbers, maximised=None if maximise else (), choose=maximise)
-    question = Question(discrete, [(layout.columns[name],) for name in numeric], imposed)
+    question = Question(
+        discrete, [(layout.columns[name],) for name in numeric], imposed, batch=batch
+    )
     for piece, _, posterior in possible_results(model, rows, job, question):
         yield piece, dict(zip((*discrete, *numeric), np.split(posterior, ends), strict=False))
 

@@ -22,7 +22,10 @@ from sepset.data.frames import Fill, Frame, Labels, under_free_names
 from sepset.data.measurements import binned
 from sepset.data.tables import Data
 from sepset.data.timeline import SequenceColumns, Timing
+from sepset.inference.approximate.engine import Approximation
+from sepset.inference.approximate.rows import RowPropagation, batch_maker
 from sepset.inference.assignments import Over, chosen_numbers
+from sepset.inference.exact.batch import Batch
 from sepset.inference.queries import log_normaliser
 from sepset.inference.row_choices import best_of_rows, k_best_of_rows
 from sepset.inference.row_engines import (
@@ -46,6 +49,7 @@ def predict(
     data: Data,
     target: str | Sequence[str],
     *,
+    method: str | Approximation = "exact",
     sequence: SequenceColumns = None,
     time: str | None = None,
     step: Step = None,
@@ -57,9 +61,13 @@ def predict(
     is ignored; blanks and absent columns are summed over. A value that is not a state is an error,
     or a blank with `unknown="blank"`. A frame gives a frame of the same kind, and anything else a
     polars frame. For a dynamic network this is `smooth`.
+
+    method: "approximate" or a `BeliefPropagation` adds the column `converged`.
     """
-    timing = Timing.of(sequence, time, step)
+    timing, batch = Timing.of(sequence, time, step), batch_maker(method, "method")
     if isinstance(model, DynamicNetwork):
+        if batch is not Batch:
+            raise ModelError("For approximate answers about a sequence, use filter with method=.")
         return verbs.by_row(model, data, target, Goal.SMOOTH, timing, unknown)
     require_model(model)
     timing.require_none()
@@ -69,7 +77,11 @@ def predict(
     if not targets:
         raise ModelError("Name at least one variable to predict.")
     frame, rows = read_rows(model, data, unknown, ignored=targets)
-    return frame.build(answer_columns(model, posteriors_of(model, rows, targets)))
+    columns = answer_columns(model, posteriors_of(model, rows, targets, (), batch))
+    if isinstance(batch, RowPropagation):
+        converged = np.isin(np.arange(len(rows)), list(batch.unsettled), invert=True)
+        columns |= under_free_names({"converged": converged}, columns)
+    return frame.build(columns)
 
 
 def impute(

@@ -66,6 +66,25 @@ def pairwise_network(
     )
 
 
+def matching_network(
+    scores: Any, *, variables: Sequence[str] | None = None, states: Any = None
+) -> MarkovNetwork:
+    """Variables that must all take different states, from their (variable, state) log-potentials.
+
+    The names and labels are as for `pairwise_network`.
+    """
+    unary = checked_entries(scores, "scores", in_logs=True)
+    if unary.ndim != 2 or not 0 < len(unary) <= unary.shape[1]:
+        raise ModelError(
+            "scores needs a row for each variable and a column for each state, and no fewer states "
+            f"than variables. Its shape is {unary.shape}."
+        )
+    _require_room(len(unary), 2 * unary.shape[1] ** 2)
+    apart = np.where(np.eye(unary.shape[1]), -np.inf, 0)
+    pairs = np.column_stack(np.triu_indices(len(unary), 1))
+    return pairwise_network(pairs, apart, unary, variables=variables, states=states)
+
+
 def ising_grid(shape: tuple[int, int], coupling: Any, field: Any = None) -> MarkovNetwork:
     """Spins s of -1 and 1 that weigh exp(sum of coupling x s x s' + sum of field x s).
 

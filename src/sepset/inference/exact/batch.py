@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from copy import copy
 from dataclasses import replace
 from functools import lru_cache
+from typing import Protocol
 
 import numpy as np
 
@@ -51,6 +52,8 @@ class Batch:
         self._fixed_counts: Floats | None = None
         self.cost = 0.0
         """Of one pass over one row."""
+        self.multiple = 1
+        """How many rows run best together."""
         if self._plan.graph.factor_count and len(rows):
             self._choose_method(sliced, passes)
 
@@ -71,7 +74,7 @@ class Batch:
         if narrow and in_lanes + setup < self.cost:
             indicated = (rows.blanks < len(rows)) | (self.job.place >= 0)
             self._circuit = _circuit(plan, sliced.tobytes(), indicated.tobytes(), self.job.own_from)
-            self.cost = in_lanes
+            self.cost, self.multiple = in_lanes, LANES
 
     def reweighted(self, weights: Floats) -> Batch:
         other = copy(self)
@@ -128,7 +131,7 @@ class Batch:
         length = min(max(total / 6, _SHORTEST_TASK, 20 * size), _LONGEST_TASK) / cost
         width = 1 + self.job.states
         length = int(max(1, min(length, _MOST_RESULTS_IN_A_TASK / width)))
-        pieces = spans(rows, length, LANES if self._circuit else 1)
+        pieces = spans(rows, length, self.multiple)
         return [
             (*group, *piece) for group in spans(vectors, length // max(1, rows)) for piece in pieces
         ]
@@ -205,6 +208,12 @@ class Batch:
     ) -> float:
         rows = self.rows.codes, self.rows.column_of, self.rows.weights, numbers
         return solve_quickly(self._plan, rows, parameters, self.job, totals, in_logs)
+
+
+class BatchMaker(Protocol):
+    """`Batch` itself, or something that makes approximate ones."""
+
+    def __call__(self, graph: FactorGraph, rows: CodedRows, job: Job, passes: int = 1) -> Batch: ...
 
 
 def _load(own: Floats, in_logs: bool, totals: Totals) -> None:

@@ -85,7 +85,7 @@ def best_order(
         incumbent = incumbent if incumbent and incumbent.entries <= hinted.entries else hinted
     if np.count_nonzero(skeleton.free) > 4 * _SAMPLE:
         # A part is no harder than the whole, and shows far sooner that there is no hope.
-        near = _breadth_first(skeleton, _SAMPLE) <= _SAMPLE
+        near = breadth_first(skeleton, _SAMPLE) <= _SAMPLE
         sample = best_order(skeleton.within(near), most_effort / 2)
         if sample.entries > HOPELESS:
             return sample._replace(variables=np.flatnonzero(skeleton.free))
@@ -139,7 +139,7 @@ def following(skeleton: Skeleton, variables: Ints) -> Order:
     return greedy(skeleton, AS_GIVEN, rank)
 
 
-def _breadth_first(skeleton: Skeleton, most: float = math.inf) -> Floats:
+def breadth_first(skeleton: Skeleton, most: float = math.inf) -> Floats:
     """Each variable's rank in a search from one end of its part. It stops after about `most`."""
     arrays, free = skeleton.graph.arrays, skeleton.free
     owner = np.arange(len(skeleton.factors)).repeat(np.diff(arrays.start))
@@ -193,7 +193,7 @@ _WEIGHT, _WEIGHT_AROUND, _FILL, _LOG_CARD, _LOG_SIZE, _BIAS, _EARLY, _SCORE = ra
 def greedy(skeleton: Skeleton, rule: int, bias: Floats | None = None) -> Order:
     """One rule's order. Each variable's score is multiplied by its bias."""
     graph, cards, factors, free, last = skeleton
-    bias = _breadth_first(skeleton) if bias is None and rule == SWEEP else bias
+    bias = breadth_first(skeleton) if bias is None and rule == SWEEP else bias
     order = np.empty(np.count_nonzero(free), np.int64)
     room = 16 << len(order).bit_length()
     while True:

@@ -48,6 +48,11 @@ class Limits(NamedTuple):
     memory: float | None = None
     seconds: float = DEFAULT_SECONDS
 
+    @property
+    def are_loose(self) -> bool:
+        """Whether they leave a cheap question to be answered in any way."""
+        return self.order is None and self.memory is None and self.seconds >= 0.01
+
 
 AUTOMATIC = Limits()
 
@@ -83,6 +88,12 @@ class Plan:
     def quick_terms(self) -> int:
         """Evidence that needs more than this on the shared order is worth a route of its own."""
         return 300_000 + 400 * self.graph.variable_count
+
+    @cached_property
+    def is_narrow(self) -> bool:
+        """By one try at an order, for a caller that has another way."""
+        rough = ordering.greedy(Skeleton.of(self.graph, self.free), ordering.MIN_WEIGHT)
+        return rough.entries < self.quick_terms
 
     @cached_property
     def order(self) -> Order:
@@ -305,5 +316,5 @@ def _refusal(route: Route, what: str) -> TooLarge:
         f"{what}, answered exactly, needs {size}. The limits are {route.memory_limit / 1e9:,.3g} "
         f"GB and {route.limits.seconds:,.3g} s; method=Exact(memory_gb=, seconds=) sets them "
         "(--memory-gb, --seconds). Observe more variables, ask about fewer, "
-        "or give the model fewer connections."
+        "or accept an approximation: method='approximate' (--method approximate)."
     )

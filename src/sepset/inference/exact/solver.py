@@ -68,19 +68,39 @@ class Problem(NamedTuple):
 
 def solve(problem: Problem, job: Job, what: str = "This question", needs_z: bool = True) -> Totals:
     """Unless `needs_z`, ln Z tells only whether the evidence is possible."""
+    return solve_on_shared_order(problem, job) or solve_by_route(
+        problem, job, problem.find_route(job, needs_z=needs_z), what, needs_z
+    )
+
+
+def solve_on_shared_order(problem: Problem, job: Job) -> Totals | None:
+    """None if that would be costly."""
+    if not problem.limits.are_loose or problem.graph.variable_count > planning.MANY_VARIABLES:
+        return None
     parameters, plan = problem.parameters, problem.plan(job)
     totals = _blank(job, parameters)
-    if problem.limits is AUTOMATIC and plan.graph.variable_count <= planning.MANY_VARIABLES:
-        rows = _NO_CODES, player.SAME_STATE - problem.states, UNWEIGHTED, _FIRST_ROW
-        terms = solve_quickly(plan, rows, parameters, job, totals, job.in_logs)
-        if not math.isnan(totals.log_z[0, 0] if len(totals.log_z) == 1 else totals.log_z.min()):
-            return totals
-        totals = _blank(job, parameters)
-        if terms <= plan.quick_terms:
-            solve_quickly(plan, rows, parameters, job, totals, True)
-            return totals
+    rows = _NO_CODES, player.SAME_STATE - problem.states, UNWEIGHTED, _FIRST_ROW
+    terms = solve_quickly(plan, rows, parameters, job, totals, job.in_logs)
+    if not math.isnan(totals.log_z[0, 0] if len(totals.log_z) == 1 else totals.log_z.min()):
+        return totals
+    if terms > plan.quick_terms:
+        return None
+    totals = _blank(job, parameters)
+    solve_quickly(plan, rows, parameters, job, totals, True)
+    return totals
+
+
+def solve_by_route(
+    problem: Problem,
+    job: Job,
+    route: Route | None,
+    what: str = "This question",
+    needs_z: bool = True,
+) -> Totals:
+    parameters = problem.parameters
+    totals = _blank(job, parameters)
     totals.log_z.fill(-math.inf)
-    if not (route := problem.find_route(job, needs_z=needs_z)):
+    if not route:
         return totals
     if not needs_z and splitting.may_help(route):
         if split := splitting.split(route, parameters, problem.states):

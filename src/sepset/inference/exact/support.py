@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sepset.core.arrays import Flags, Ints
+from sepset.core.arrays import Flags, Ints, runs, starts_of
 from sepset.core.compiler import helper, kernel
 from sepset.core.factor_graph import FactorGraph, Factors
 
@@ -30,6 +30,24 @@ class Domains(NamedTuple):
         live = np.arange(graph.state_start[-1]) - first.repeat(cards)
         live[first[observed]] = states[observed]
         return cls(np.where(observed, 1, cards), first, live)
+
+    @classmethod
+    def allowing(cls, graph: FactorGraph, allowed: Flags) -> Domains:
+        """From a flag for each state."""
+        first, places = graph.state_start[:-1], np.flatnonzero(allowed)
+        sizes, live = np.diff(starts_of(allowed)[graph.state_start]), np.zeros(len(allowed), int)
+        live[runs(first, sizes)] = places - first.repeat(sizes)
+        return cls(sizes, first, live)
+
+    def flags(self) -> Flags:
+        """The inverse of `allowing`."""
+        allowed = np.zeros(len(self.live), bool)
+        allowed[self.first.repeat(self.sizes) + self.live[runs(self.first, self.sizes)]] = True
+        return allowed
+
+    def lowest(self) -> Ints:
+        """Each variable's first possible state."""
+        return self.live[self.first]
 
     def states(self, variable: int) -> Ints:
         return self.live[self.first[variable] :][: self.sizes[variable]]
@@ -150,6 +168,17 @@ def drop_separated(
     """
     leader = np.arange(graph.variable_count)
     _drop_separated(graph.arrays, factors, free, wanted.copy(), positive, leader)
+
+
+def parts_of(graph: FactorGraph) -> Ints:
+    """For each variable, one that stands for all those that factors connect it to."""
+    leader, every = np.arange(graph.variable_count), np.ones(graph.variable_count, bool)
+    _drop_separated(
+        graph.arrays, np.ones(graph.factor_count, bool), every, every, every[:0], leader
+    )
+    while (leader != leader[leader]).any():
+        leader = leader[leader]
+    return leader
 
 
 @kernel

@@ -58,7 +58,7 @@ class MixedBatch:
 
     @cached_property
     def _batch(self) -> Batch:
-        return Batch(self._wider, self.rows, self._job, self._passes)
+        return self.terms.question.batch(self._wider, self.rows, self._job, self._passes)
 
     @property
     def has_blanks(self) -> bool:

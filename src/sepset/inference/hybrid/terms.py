@@ -20,6 +20,7 @@ from sepset.core.arrays import Flags, Floats, places_of
 from sepset.core.errors import NoExactMethod, TooLarge, listing
 from sepset.core.machine import require_memory
 from sepset.data.coding import CodedRows
+from sepset.inference.exact.batch import Batch, BatchMaker
 from sepset.inference.hybrid.system import System
 from sepset.models.cpds.density import Density
 from sepset.models.cpds.protocol import Cases
@@ -45,6 +46,8 @@ class Question(NamedTuple):
     imposed: Collection[str] = ()
     sharp: Collection[str] = ()
     """The CPDs that may have a variance of zero."""
+    batch: BatchMaker = Batch
+    """What answers for the discrete variables of many rows."""
 
 
 class Direct(NamedTuple):

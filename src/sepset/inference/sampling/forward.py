@@ -33,6 +33,20 @@ def draw_columns(
     method: Method = "exact",
 ) -> dict[str, Array]:
     """By column, `n` states' positions or numbers."""
+    codes, numbers = draw_codes(model, n, given, do, random, method)
+    columns = dict(zip(model.layout.names, codes, strict=False))
+    return columns | {name: numbers[number] for name, number in model.layout.columns.items()}
+
+
+def draw_codes(
+    model: Model,
+    n: int,
+    given: Given | None,
+    do: Given | None,
+    random: np.random.Generator,
+    method: Method = "exact",
+) -> tuple[Array, dict[int, Array]]:
+    """The (variable, row) states, and each number's column."""
     model = intervened(model, do or {}, given)[0] if entries(do, "do") else model
     do = {name: value for name, value in entries(do, "do") if not replaces(model, name, value)}
     problem, terms, densities = situation(model, given, do, method)
@@ -63,8 +77,7 @@ def draw_columns(
     _draw_forwards(graph.only(waiting).arrays, problem.parameters.values[0], keys, codes)
     for name in rest:
         draw_by_cpd(require_network(model, "This"), name, codes, numbers, random)
-    columns = dict(zip(layout.names, codes, strict=False))
-    return columns | {name: numbers[number] for name, number in layout.columns.items()}
+    return codes, numbers
 
 
 def _known_numbers(

@@ -7,16 +7,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from sepset.core import options
-from sepset.core.arrays import Array, Floats, Ints, ints, log_sum
+from sepset.core.arrays import Array, Floats, Ints, log_sum
 from sepset.core.errors import ImpossibleEvidence
 from sepset.core.machine import require_memory
-from sepset.data.coding import UNWEIGHTED, CodedRows
-from sepset.inference.row_engines import log_weights, posteriors_of
+from sepset.inference.row_engines import drawn_rows, log_weights, posteriors_of
 from sepset.inference.sampling.forward import draw_by_cpd
 from sepset.inference.temporal.engine import Answers
 from sepset.inference.temporal.fronts import Advance, Follower, Front
 from sepset.inference.temporal.steps import Steps
-from sepset.models.window import Window, whole_slice
+from sepset.models.window import whole_slice
 
 _WEIGHTS = ""
 """The key of the log-weights, which no variable can have."""
@@ -77,7 +76,7 @@ class Particles(Follower):
         ]
         for name in drawn:
             draw_by_cpd(window, name, codes, numbers, random)
-        rows = _as_rows(window, codes, numbers)
+        rows = drawn_rows(window, codes, numbers)
         logs = front.arrays.get(_WEIGHTS, -np.log(count)) + log_weights(window, rows, drawn)
         if (log_z := log_sum(logs)) == -np.inf:
             raise ImpossibleEvidence(
@@ -104,13 +103,6 @@ class Particles(Follower):
             logs = np.full(count, -np.log(count))
         arrays = {window.next_name(name): cells(name)[kept].astype(float) for name in leaving}
         return Advance(Front(front.steps + 1, arrays | {_WEIGHTS: logs}), log_z[None], effective)
-
-
-def _as_rows(window: Window, codes: Array, numbers: dict[int, Array]) -> CodedRows:
-    nothing = CodedRows(np.empty((0, codes.shape[1]), np.uint8), ints(()), ints(()), UNWEIGHTED)
-    rows = nothing.with_columns(dict(enumerate(codes)), len(codes))
-    columns = [np.asarray(numbers[number], np.float64) for number in range(len(numbers))]
-    return window.layout.completed(rows.with_numbers(columns, [False] * len(columns)))
 
 
 def _mixed(table: Floats, weights: Floats, numeric: bool) -> Floats:

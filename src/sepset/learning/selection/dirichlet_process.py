@@ -11,6 +11,7 @@ import numpy as np
 
 from sepset.core import options, progress
 from sepset.core.arrays import Ints
+from sepset.core.diagnostics import Diagnostics
 from sepset.core.errors import DataError, ModelError
 from sepset.core.graphs import names_in
 from sepset.core.machine import run_in_parallel, spans
@@ -108,8 +109,9 @@ def dirichlet_mixture(
     values = np.unique(counts)
     shares = (counts[:, :, None] == values).mean(axis=1)
     pooled = shares.mean(axis=0)
-    posterior = Distribution("clusters", [States(values.tolist())], pooled, exact=False)
     converged = bool(np.abs(shares - pooled).sum(axis=1).max() / 2 < _DISAGREEMENT)
+    diagnostics = Diagnostics("collapsed Gibbs sampling", converged, counts.shape[1])
+    posterior = Distribution("clusters", [States(values.tolist())], pooled, diagnostics=diagnostics)
     if not converged:
         usual = ", ".join(map(str, values[shares.argmax(axis=1)].tolist()))
         notes.append(

@@ -1,0 +1,1 @@
+"""What the approximate engines share, and the choice among them."""

@@ -1,0 +1,1 @@
+"""The best joint state, with a bound or a proof."""

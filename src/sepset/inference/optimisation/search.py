@@ -1,0 +1,207 @@
+"""The search for the best joint state, which takes turns among all the methods."""
+
+from __future__ import annotations
+
+import math
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from sepset.core.arrays import Ints
+from sepset.core.diagnostics import Diagnostics
+from sepset.core.errors import TooLarge
+from sepset.core.random import stream_keys
+from sepset.inference.approximate.budget import Budget
+from sepset.inference.approximate.engine import Optimum
+from sepset.inference.approximate.field import Contradiction, Field
+from sepset.inference.optimisation import cuts
+from sepset.inference.optimisation.branching import Node, Search
+from sepset.inference.optimisation.dual import Dual
+from sepset.inference.optimisation.matchings import best_matching, matching_scores
+from sepset.inference.optimisation.tightening import Tightened, with_cycles
+from sepset.inference.propagation.clusters import ClusterGraph
+from sepset.inference.propagation.mini_buckets import Elimination, affordable
+from sepset.inference.sampling.annealing import annealed
+from sepset.inference.sampling.importance import Proposal
+
+_SECONDS_TO_PROVE = 8.0
+_FIRST_EFFORT, _GROWTH = 0.02, 3.5
+"""Seconds for each method's first turn, and how much longer each later turn is."""
+
+
+def outcome(search: Search, bound: float, method: str, converged: bool | None = None) -> Optimum:
+    """`bound` is that of the joint states that might beat the best one found."""
+    if search.score == -math.inf:
+        if bound == -math.inf:
+            raise Contradiction
+        raise TooLarge(
+            f"No possible joint state was found by {method} within the limits, and there may be "
+            "none. Allow more with time_limit=, or check the evidence."
+        )
+    closed = bound <= search.to_beat
+    diagnostics = Diagnostics(method, closed if converged is None else converged, search.iterations)
+    return Optimum(search.states, search.score, search.score if closed else bound, diagnostics)
+
+
+def possible_state(field: Field, budget: Budget) -> Ints:
+    search = Search(field, any_will_do=True)
+    return outcome(search, explore(search, replace(budget, iterations=math.inf)), "a search").states
+
+
+def bounded(search: Search, budget: Budget, method: str, converged: bool) -> Optimum:
+    """For a method that has no bound of its own, and may have ended on an impossible state."""
+    node = (
+        search.narrowed(Node(Dual(search.field)), budget.share(1), 20)
+        if search.score == -math.inf
+        else None
+    )
+    if search.score == -math.inf and node:
+        search.offer(possible_state(search.field, budget))
+    dual = Dual(search.field)
+    dual.iterate(min(10, budget.affords(dual.seconds)))
+    return outcome(search, float(search.field.best_of(dual.bounds()).min()), method, converged)
+
+
+def best(field: Field, budget: Budget) -> Optimum:
+    search = Search(field)
+    return outcome(search, explore(search, budget), "dual decomposition and search")
+
+
+def proved_best(field: Field) -> Optimum | None:
+    """The same on every run, and None after a few seconds, or once a proof looks out of reach."""
+    search = Search(field)
+    bound = explore(
+        search, Budget.counted(_SECONDS_TO_PROVE + 2e-6 * len(field.unary)), only_to_prove=True
+    )
+    return outcome(search, bound, "search") if bound <= search.to_beat else None
+
+
+def explore(search: Search, budget: Budget, *, only_to_prove: bool = False) -> float:
+    """Gives the most that anything better than the search's best could score.
+
+    If it is `only_to_prove`, it stops once the gap no longer closes.
+    """
+    field = search.field
+    if not field.count:
+        search.offer(search.states)
+        return -math.inf
+    if not field.graph.factor_count:
+        search.offer(field.best_states(field.unary))
+        return -math.inf
+    if (scores := matching_scores(field)) is not None:
+        search.offer(best_matching(scores))
+        return -math.inf
+    if cuts.is_associative(field):
+        search.offer(cuts.by_cut(field))
+        return -math.inf
+    node: Node | None = Node(Dual(field))
+    assert node
+    effort, gap, expands = max(_FIRST_EFFORT, 10 * node.relaxation.seconds), math.inf, True
+    while node := search.narrowed(
+        node, budget.share(0.5, 3 * effort), 100 * effort / _FIRST_EFFORT
+    ):
+        if search.solved(node, budget, 4 * effort):
+            return -math.inf
+        if halves := node.field.halves():
+            return _in_halves(search, node, halves, budget, only_to_prove)
+        if expands and cuts.is_metric(field):
+            search.offer(cuts.expanded(field, search.states, budget.share(0.4))[0])
+        for method in (_anneal, _tighten, _eliminate, _branch):
+            if node.bound > search.to_beat and budget.left:
+                try:
+                    node = method(
+                        search, node, budget.share(0.6 if method is not _branch else 1, effort)
+                    )
+                except Contradiction:
+                    return -math.inf
+        stalled = only_to_prove and effort > 0.2 and node.bound - search.score > 0.7 * gap
+        if node.bound <= search.to_beat or budget.left < effort / 20 or stalled:
+            return node.bound
+        effort, gap, expands = effort * _GROWTH, node.bound - search.score, False
+    return -math.inf
+
+
+def _in_halves(
+    search: Search, node: Node, halves: list[Field], budget: Budget, only_to_prove: bool
+) -> float:
+    """The smaller half goes first, and leaves the other what time it does not need."""
+    states, bound = np.zeros(node.field.count, np.int64), node.field.constant
+    first, second = sorted(halves, key=lambda half: half.entries)
+    for half, share in ((first, max(0.1, first.entries / node.field.entries)), (second, 1)):
+        own = Search(half, any_will_do=search.any_will_do)
+        bound += max(explore(own, budget.share(share), only_to_prove=only_to_prove), own.score)
+        states[half.source.variables] = own.states
+        search.iterations += own.iterations
+    search.offer(states, node)
+    return min(bound, node.bound)
+
+
+def _anneal(search: Search, node: Node, budget: Budget) -> Node:
+    if 3e-6 * node.field.entries < budget.left:
+        for states in annealed(node.field, budget):
+            search.offer(states, node)
+    return node
+
+
+def _pushed(node: Node) -> Field:
+    assert isinstance(node.relaxation, Dual)
+    return node.relaxation.pushed()
+
+
+def _tighten(search: Search, node: Node, budget: Budget) -> Node:
+    if 2e-6 * node.field.entries > budget.left or not (
+        graph := with_cycles(node.field, budget.left / 40)
+    ):
+        return node
+    budget.charge(5e-6 * graph.clusters.factor_count)
+    return _with_bounds(search, node, Tightened(_pushed(node), graph), budget)
+
+
+def _eliminate(search: Search, node: Node, budget: Budget) -> Node:
+    """Mini-buckets give a bound, and guide a population of states."""
+    if 2e-7 * node.field.entries + 3e-6 * len(node.field.graph.owner) > budget.left:
+        return node
+    order, field = node.field.order.variables, _pushed(node)
+    buckets = affordable(field, order, budget.left / 40)
+    tightened = Tightened(field, ClusterGraph.of(buckets))
+    tightened.iterate(3)
+    elimination = Elimination(field, buckets, field.everything, tightened.parts.tables)
+    budget.charge(3 * tightened.seconds + 2 * elimination.seconds)
+    if (bound := elimination.forwards(1.0)) > search.to_beat:
+        gap = min(bound - search.score, 1e9)
+        for states in guided(elimination, 8 / min(field.strength, gap), budget):
+            search.offer(Dual(field).improved(states), node)
+    return node._replace(bound=min(bound, node.bound))
+
+
+def guided(
+    elimination: Elimination, beta: float, budget: Budget, first_bucket: int = 0
+) -> list[Ints]:
+    """The heaviest of a population that is drawn at that inverse temperature."""
+    elimination.tables *= beta
+    elimination.messages *= beta
+    proposal = Proposal(elimination, 0.0)
+    size = min(proposal.size, budget.share(0.3).affords(proposal.seconds))
+    budget.charge(size * proposal.seconds)
+    states, logs = proposal.draw(
+        stream_keys(budget.random, 1)[0], size, resample=True, first_bucket=first_bucket
+    )
+    return list(states.T[np.argsort(-logs, kind="stable")[:8]].astype(np.int64))
+
+
+def _with_bounds(search: Search, node: Node, tightened: Tightened, budget: Budget) -> Node:
+    """Branch on the tighter relaxation too, if it is near enough."""
+    start = node._replace(relaxation=tightened, bound=math.inf)
+    if not (found := search.narrowed(start, budget.share(0.7), 1000)):
+        raise Contradiction
+    bound = min(found.bound, search.branch(found, budget), node.bound)
+    with suppress(Contradiction):
+        if bound > search.to_beat:
+            allowed = found.relaxation.bounds() > search.to_beat
+            return (node if allowed.all() else node.restricted(allowed))._replace(bound=bound)
+    raise Contradiction
+
+
+def _branch(search: Search, node: Node, budget: Budget) -> Node:
+    return node._replace(bound=min(node.bound, search.branch(node, budget)))

@@ -1,0 +1,1 @@
+"""Message passing: belief propagation, mean field and mini-buckets."""

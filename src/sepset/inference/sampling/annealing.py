@@ -1,0 +1,172 @@
+"""Chains that cool: dispersed starts, ladders of temperatures, ln Z, and a search for the best."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sepset.core import options
+from sepset.core.arrays import Floats, Ints
+from sepset.core.machine import run_in_parallel
+from sepset.core.vectors import LANES
+from sepset.inference.approximate.budget import Budget
+from sepset.inference.approximate.engine import Approximation, Estimate
+from sepset.inference.approximate.field import Field
+from sepset.inference.sampling import blocks, sweeps
+from sepset.inference.sampling.blocks import Blocks
+from sepset.inference.sampling.sweeps import BETA, SCORE, WEIGHT, Lanes, Tables
+from sepset.inference.sampling.weights import Weighted, is_enough
+
+_PILOT_STEPS = 32
+
+
+class Ensemble:
+    """Groups of lanes that run one program, each group on a core."""
+
+    def __init__(
+        self, field: Field, chosen: Blocks, groups: int, random: np.random.Generator
+    ) -> None:
+        self.field, self.tables, self._random = field, Tables.of(field), random
+        self.groups = [Lanes(field, random) for _ in range(groups)]
+        self.use(chosen)
+
+    def use(self, chosen: Blocks) -> None:
+        program = blocks.program_for(self.field, chosen)
+        self.seconds = sweeps.seconds_for(program) * -(-len(self.groups) // 2)
+        for group in self.groups:
+            group.use(program)
+
+    def each(self, work: Callable[[Lanes], object], count: int) -> None:
+        """Work that takes so many sweeps."""
+        if count * self.seconds > 3e-4:
+            run_in_parallel(work, self.groups)
+        else:
+            for group in self.groups:
+                work(group)
+
+    def fact(self, row: int) -> Floats:
+        return np.concatenate([group.facts[row] for group in self.groups])
+
+    @property
+    def states(self) -> Ints:
+        """(lane, variable)"""
+        return np.vstack([group.states.T for group in self.groups]).astype(np.int64)
+
+    def place(self, lane: int, states: Ints) -> None:
+        self.groups[lane // LANES].states[:, lane % LANES] = states
+
+    def restart(self) -> None:
+        """From the uniform distribution."""
+        for group in self.groups:
+            group.facts[[BETA, SCORE]] = 0
+        self.cool(np.zeros(1), Budget.counted(math.inf))
+        for group in self.groups:
+            group.facts[WEIGHT] = 0
+
+    def cool(self, schedule: Floats, budget: Budget) -> None:
+        """Follow a schedule of inverse temperatures, and skip steps if it is falling behind."""
+        while schedule.size:
+            count = max(1, int(0.05 / self.seconds))
+            now, schedule, start = schedule[:count], schedule[count:], budget.clock.now()
+            self.each(lambda group: group.sweep(self.tables, len(now), schedule=now), len(now))  # noqa: B023
+            budget.charge(len(now) * self.seconds)
+            fits = int(len(now) * min(budget.left, 1e9) / max(budget.clock.now() - start, 1e-9))
+            if fits < len(schedule):
+                schedule = schedule[
+                    np.linspace(len(schedule) - 1, 0, max(fits, 1)).astype(int)[::-1]
+                ]
+
+
+class Path:
+    """Inverse temperatures from zero to one, measured by how much the distribution changes.
+
+    The measure comes from a quick cooling of the ensemble, which it leaves at one.
+    """
+
+    def __init__(self, ensemble: Ensemble, budget: Budget) -> None:
+        field, steps = ensemble.field, max(4, min(_PILOT_STEPS, budget.affords(ensemble.seconds)))
+        degree = len(field.graph.arrays.variable) / field.count + 1
+        hottest = min(0.2 / (field.strength * math.sqrt(degree)), 0.2)
+        betas = np.geomspace(hottest, 1, steps)
+        if field.has_zeros:  # They come first, since each is far stronger than all the rest.
+            hard = np.geomspace(0.2, 20, steps) / field.penalty
+            betas = np.append(hard[hard < hottest], betas)
+        self._betas, lengths = np.append(0, betas), [0.0]
+        ensemble.restart()
+        for before, beta in zip(self._betas, betas, strict=False):
+            ensemble.cool(np.array([beta]), budget)
+            low, high = np.quantile(ensemble.fact(SCORE), [0.16, 0.84])
+            pace = np.clip(beta * (high - low) / 2, 0.05, math.sqrt(field.count))
+            lengths.append(pace * (min(math.log(beta / before), 1) if before else 1))
+        self._lengths = np.cumsum(lengths)
+        self.length = float(self._lengths[-1])
+
+    def schedule(self, steps: int, start: float = 0.0) -> Floats:
+        """Equal steps, from so far along the path."""
+        return np.interp(np.linspace(start, self.length, steps + 1)[1:], self._lengths, self._betas)
+
+
+@dataclass(frozen=True, kw_only=True)
+class AnnealedImportance(Approximation):
+    """ln Z from chains that cool from the uniform distribution. An iteration is a temperature.
+
+    Without `max_iter`, it lengthens the cooling until the weights are even, and then repeats it.
+
+    chains: how many cool at once, rounded up to a multiple of 32.
+    """
+
+    chains: int = 64
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        options.whole(self.chains, "chains", 2)
+
+    def log_partition(self, field: Field, budget: Budget) -> Estimate:
+        chosen = blocks.usual_blocks(field, budget.random)
+        ensemble = Ensemble(field, chosen, -(-self.chains // LANES), budget.random)
+        path, found = Path(ensemble, budget.share(0.15)), Weighted(0)
+        fixed = budget.iterations < math.inf
+        steps = int(budget.iterations if fixed else 16 + 2 * path.length**2)
+        while True:
+            if not (fixed or found.count) and 3 * steps * ensemble.seconds > budget.left:
+                steps = budget.affords(ensemble.seconds)
+            start = budget.clock.now()
+            ensemble.restart()
+            ensemble.cool(path.schedule(steps), budget)
+            logs = ensemble.fact(WEIGHT) + field.constant + np.log(field.cards).sum()
+            if field.has_zeros:
+                logs[[field.score(states) == -np.inf for states in ensemble.states]] = -np.inf
+            found.relative(logs)
+            estimate = found.estimate("annealed importance sampling", 20, of_log_z=True)
+            repeats = budget.left / max(budget.clock.now() - start, 1e-9)
+            if fixed or repeats < 1 or is_enough(estimate, 3e-3):
+                assert estimate.diagnostics
+                return estimate._replace(
+                    diagnostics=replace(estimate.diagnostics, iterations=steps), marginals=None
+                )
+            if found.effective < found.count / 4 and repeats > 2:
+                steps, found = int(steps * (4 if repeats > 16 else repeats)), Weighted(0)
+
+
+def annealed(field: Field, budget: Budget, *, cools: bool = True) -> Sequence[Ints]:
+    """The best joint states that chains reach as they freeze, at the last in changing blocks."""
+    size = blocks.usual_size(field)
+    ensemble = Ensemble(field, blocks.usual_blocks(field, budget.random), 2, budget.random)
+    degree = len(field.graph.arrays.variable) / field.count + 1
+    steps = budget.share(0.7).affords(ensemble.seconds) if cools else 0
+    unit = 1 / (field.strength * math.sqrt(degree))
+    schedule = np.geomspace(unit, unit * 40, steps)
+    if field.has_zeros:
+        schedule = np.append(np.geomspace(0.5, 12, steps // 3) / field.penalty, schedule[::2])
+    ensemble.cool(schedule, budget.share(0.75))
+    for _ in range(12):
+        before = ensemble.fact(SCORE).copy()
+        ensemble.cool(np.full(2, 1e7 * unit), budget)
+        if not budget.left or np.allclose(before, ensemble.fact(SCORE), 0, 1e-9):
+            break
+        ensemble.use(blocks.random_blocks(field, 2 * size, budget.random))
+        budget.charge(blocks.seconds_to_choose(field))
+    return list(ensemble.states[np.argsort(-ensemble.fact(SCORE), kind="stable")[:2]])

@@ -1,0 +1,211 @@
+"""`Gibbs`: single-site, blocked, collapsed and tempered."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from sepset.core import options
+from sepset.core.arrays import Array, Flags, Floats, Ints
+from sepset.core.errors import ModelError
+from sepset.core.graphs import names_in
+from sepset.core.vectors import LANES
+from sepset.inference.approximate.buckets import cutset
+from sepset.inference.approximate.budget import Budget
+from sepset.inference.approximate.engine import Approximation, Estimate
+from sepset.inference.approximate.field import Field
+from sepset.inference.optimisation.search import possible_state
+from sepset.inference.sampling import blocks as b
+from sepset.inference.sampling import chains
+from sepset.inference.sampling.annealing import Ensemble, Path
+from sepset.inference.sampling.blocks import Blocks
+from sepset.inference.sampling.chains import Chains
+from sepset.inference.sampling.sweeps import BETA, SCORE
+
+_RUNG = 1.1
+"""How far apart temperatures may be, in a path's measure, and still swap often."""
+_FEWEST_STARTS = 4
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gibbs(Approximation):
+    """Gibbs sampling, in chains from dispersed starts. An iteration is a sweep of every chain.
+
+    Without `max_iter` it stops once the chains have mixed and every standard error is below 0.001.
+
+    blocks: "auto" draws variables together where zeros or strong factors tie them. "single" draws
+        one at a time. Lists of variables are drawn together, and all others singly.
+    block_size: for "auto", the most entries of a table within a block.
+    sampled: collapse the chain onto these variables, and sum all others out exactly. "auto" picks
+        as few as `block_size` allows.
+    tempering: whether chains swap states with hotter copies. By default, only with "auto" blocks
+        whose chains do not mix without it.
+    chains: how many. They run 32 at a time, so fewer save nothing. With tempering there are four.
+    """
+
+    blocks: Literal["auto", "single"] | Sequence[Sequence[str]] = "auto"
+    block_size: int | None = None
+    sampled: Literal["auto"] | Sequence[str] | None = None
+    tempering: bool | None = None
+    chains: int = 64
+
+    draws_samples = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        options.whole(self.chains, "chains", 2)
+        if isinstance(self.blocks, str):
+            options.choice(self.blocks, "blocks", ("auto", "single"))
+        if self.block_size is not None:
+            options.whole(self.block_size, "block_size", 1)
+        if self.sampled is not None and self.blocks != "auto":
+            raise ModelError("Give blocks= or sampled=, not both.")
+
+    def marginals(self, field: Field, budget: Budget, start: Ints | None = None) -> Estimate:
+        """One chain begins at any `start`, so that a mode there cannot go unnoticed."""
+        tempering, done = self.tempering, 0
+        if tempering is None and (self.blocks != "auto" or self.sampled is not None):
+            tempering = False
+        if not tempering:
+            trial = None if tempering is False else budget.share(0.2)
+            plain = _Sweeper(self, field, budget, start)
+            estimate = chains.run(plain, budget, trial)
+            assert estimate.diagnostics
+            done = estimate.diagnostics.iterations
+            if (
+                estimate.diagnostics.converged
+                or not trial
+                or budget.left < 100 * plain.seconds
+                or done >= budget.iterations
+            ):
+                return estimate
+            budget = replace(budget, iterations=budget.iterations - done)
+        return chains.run(_Sweeper(self, field, budget, start, stubborn=True), budget)
+
+    def chosen_blocks(self, field: Field, random: np.random.Generator, *, stubborn: bool) -> Blocks:
+        def flagged(names: Sequence[str], where: str) -> Flags:
+            flags = ~field.everything
+            flags[field.numbers(names_in(names, f"The variables of {where}"), f"in {where}")] = True
+            return flags & b.bearing(field)
+
+        if self.sampled is not None:
+            if self.sampled == "auto":
+                sampled = cutset(
+                    field.graph,
+                    field.order.variables,
+                    self.block_size or 256,
+                    -np.diff(field.graph.incidence.first).astype(float),
+                )
+            else:
+                sampled = flagged(self.sampled, "sampled=")
+            # To draw one of them with the rest summed out is to draw it in a block with the rest.
+            rest, every = b.bearing(field) & ~sampled, np.arange(field.count)
+            own = np.flatnonzero(sampled & b.bearing(field)).tolist() or [-1]
+            return Blocks.joined([Blocks.flagged(field, rest | (every == each)) for each in own])
+        if self.blocks != "auto":
+            named = () if self.blocks == "single" else self.blocks
+            return b.completed(
+                field, [Blocks.flagged(field, flagged(each, "blocks=")) for each in named]
+            )
+        if self.block_size or stubborn:
+            return b.random_blocks(field, self.block_size or b.usual_size(field), random)
+        return b.usual_blocks(field, random)
+
+
+class _Sweeper(Chains):
+    """`stubborn` chains cool for longer, and are tempered if a ladder can reach a useful heat."""
+
+    def __init__(
+        self,
+        method: Gibbs,
+        field: Field,
+        budget: Budget,
+        start: Ints | None,
+        *,
+        stubborn: bool = False,
+    ) -> None:
+        self.field, self._method, self._random, self._stubborn = (
+            field,
+            method,
+            budget.random,
+            stubborn,
+        )
+        chosen = method.chosen_blocks(field, budget.random, stubborn=stubborn)
+        self._ensemble = ensemble = Ensemble(
+            field, chosen, 4 if stubborn else -(-method.chains // LANES), budget.random
+        )
+        path, self._rungs = Path(ensemble, budget.share(0.1)), 1
+        if stubborn and (method.tempering or path.length < 1.5 * _RUNG * LANES):
+            self._rungs = next(
+                each for each in (8, 16, LANES) if path.length < _RUNG * each or each == LANES
+            )
+        if stubborn or self._impossible().any():
+            ensemble.restart()
+            share = budget.share((0.15 if self._rungs > 1 else 0.6) if stubborn else 0.1)
+            ensemble.cool(
+                path.schedule(min(share.affords(ensemble.seconds), 1 << 20 if stubborn else 500)),
+                share,
+            )
+        self._repair(budget, start)
+        ladder = path.schedule(self._rungs, max(0.0, path.length - _RUNG * self._rungs))
+        for group in ensemble.groups:
+            group.facts[BETA] = np.resize(ladder, LANES)
+        self.count = len(ensemble.groups) * LANES // self._rungs if stubborn else method.chains
+        kind = (
+            "collapsed "
+            if method.sampled is not None
+            else "blocked " * bool(chosen.sizes.max(initial=1) > 1)
+        )
+        self.name = f"{kind}Gibbs sampling" + " with tempering" * (self._rungs > 1)
+        self._redraws = method.blocks == "auto" and kind == "blocked "
+
+    @property
+    def seconds(self) -> float:  # type: ignore[override]
+        return self._ensemble.seconds
+
+    def _impossible(self) -> Flags:
+        if not self.field.has_zeros:
+            return np.zeros(1, bool)
+        return np.array([self.field.score(states) == -math.inf for states in self._ensemble.states])
+
+    def _repair(self, budget: Budget, start: Ints | None) -> None:
+        """Chains that cooled into an impossible state start from another's."""
+        ensemble, impossible = self._ensemble, self._impossible()
+        if impossible.any():
+            starts = list(ensemble.states[~impossible]) or [
+                possible_state(self.field, budget) if start is None else start
+            ]
+            self.dispersed = len(starts) >= _FEWEST_STARTS
+            for turn, lane in enumerate(np.flatnonzero(impossible).tolist()):
+                ensemble.place(lane, starts[turn % len(starts)])
+        if start is not None:
+            ensemble.place(self._rungs - 1, start)
+
+    def begin_stage(self, sweeps: int) -> None:
+        ensemble = self._ensemble
+        self._sums = {group: np.zeros((len(self.field.unary), LANES)) for group in ensemble.groups}
+        if self._redraws and sweeps * self.seconds > 4 * b.seconds_to_choose(self.field):
+            ensemble.use(
+                self._method.chosen_blocks(self.field, self._random, stubborn=self._stubborn)
+            )
+
+    def advance(self, sweeps: int) -> tuple[Array, Floats]:
+        ensemble = self._ensemble
+        ensemble.each(
+            lambda group: group.sweep(
+                ensemble.tables, sweeps, self._sums[group], rungs=self._rungs
+            ),
+            sweeps,
+        )
+        cold = np.flatnonzero(ensemble.fact(BETA) == 1)[: self.count]
+        return np.vstack([group.states.T for group in ensemble.groups])[cold], ensemble.fact(SCORE)[
+            cold
+        ]
+
+    def tallied(self) -> Floats:
+        sums = np.hstack(list(self._sums.values()))
+        return np.asarray(sums.reshape(len(sums), -1, self._rungs).sum(axis=2)[:, : self.count])

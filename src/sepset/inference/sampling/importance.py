@@ -1,0 +1,261 @@
+"""Importance sampling, with weighted mini-buckets for its proposal.
+
+A variable is drawn from the product of its mini-buckets' conditionals. The sum of that product is
+at most one, so no weight is above the upper bound on Z.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from sepset.core import options
+from sepset.core.arrays import Array, Floats, Ints
+from sepset.core.compiler import helper, kernel
+from sepset.core.exponential import exponentiate
+from sepset.core.factor_graph import Factors
+from sepset.core.machine import in_parallel
+from sepset.core.random import stream_keys, uniform_at
+from sepset.inference.approximate.budget import Budget
+from sepset.inference.approximate.engine import Approximation, Estimate
+from sepset.inference.approximate.field import Field
+from sepset.inference.propagation.mini_buckets import Elimination, sized
+from sepset.inference.sampling.blocks import barren, bearing
+from sepset.inference.sampling.weights import PRECISION, Weighted, is_enough, tally
+
+_MOST_CELLS, _LARGEST_POPULATION = 4_000_000, 2048
+_AT_ONCE = 4
+
+
+class _Population(NamedTuple):
+    states: Array
+    """(variable, sample), once it is finished."""
+    weights: Floats
+    latest: Array
+    """The states that later buckets need, of the samples as they are now."""
+    ancestors: Array
+    """By bucket, where the samples were resampled just after it. Else its first is -1."""
+    rows: Array
+    chances: Floats
+
+
+class Proposal:
+    """Draws from an elimination whose last pass was forwards, and spoils it."""
+
+    def __init__(self, elimination: Elimination, bound: float) -> None:
+        self.field, self._buckets, self._first = (
+            elimination.field,
+            elimination.buckets,
+            elimination.first,
+        )
+        clusters, tables = self._buckets.clusters, elimination.tables
+        sent = elimination.messages.repeat(
+            self.field.cards[self._buckets.own].repeat(elimination.separators.size)
+        )
+        np.subtract(tables, sent, out=sent, where=sent > -np.inf)
+        exponentiate(sent, tables)
+        self._tables, self._bound = tables, bound
+        bucket = np.arange(len(self._first) - 1).repeat(np.diff(self._first))
+        self._last_use = np.full(self.field.count, len(self._first))
+        np.minimum.at(self._last_use, clusters.arrays.variable, bucket[clusters.owner])
+        self.size = int(np.clip(_MOST_CELLS // self.field.count, 16, _LARGEST_POPULATION))
+        self.seconds = 1e-9 * (
+            len(clusters.owner)
+            + 5 * self.field.cards[self._buckets.own].sum()
+            + 8 * self.field.count
+        )
+        """For one sample."""
+
+    def draw(
+        self, key: np.uint64, size: int, *, resample: bool, first_bucket: int = 0
+    ) -> tuple[Array, Floats]:
+        """States and logarithms of weights. Variables of the buckets before that one stay at zero."""
+        shape, kind = (self.field.count, size), np.min_scalar_type(max(self.field.cards.max(), 256))
+        population = _Population(
+            np.zeros(shape, kind), np.ones(size), np.empty(shape, kind), np.empty(shape, np.int16),
+            np.empty(size, np.uint32), np.empty((self.field.cards.max() + 1, size)),
+        )  # fmt: skip
+        scale = _draw(
+            self._buckets.clusters.arrays,
+            self._first,
+            first_bucket,
+            self._tables,
+            self._last_use,
+            resample,
+            key,
+            population,
+        )
+        with np.errstate(divide="ignore"):
+            return population.states, np.log(population.weights) + scale + self._bound
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImportanceSampling(Approximation):
+    """Weighted samples from a mini-bucket proposal. An iteration is a sample.
+
+    cluster_size: the most entries of a mini-bucket. By default, what a third of the time allows.
+    resample: draw in populations, and resample each whenever its weights grow uneven (sequential
+        Monte Carlo). That reaches far larger models. Effective samples are then whole populations.
+    """
+
+    cluster_size: int | None = None
+    resample: bool = False
+
+    draws_samples = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.cluster_size is not None:
+            options.whole(self.cluster_size, "cluster_size", 1)
+
+    def marginals(self, field: Field, budget: Budget) -> Estimate:
+        return self.run(
+            *prepared(field, self.cluster_size, budget.share(0.35, 20)), budget, of_log_z=False
+        )
+
+    def log_partition(self, field: Field, budget: Budget) -> Estimate:
+        return self.run(
+            *prepared(field, self.cluster_size, budget.share(0.35, 20)), budget, of_log_z=True
+        )
+
+    def run(self, proposal: Proposal, upper: float, budget: Budget, *, of_log_z: bool) -> Estimate:
+        field, size = proposal.field, proposal.size
+        if self.resample:  # Enough populations to compare.
+            size = min(size, max(16, budget.affords(proposal.seconds) // 32))
+        found, precision = (
+            Weighted(0 if of_log_z else len(field.unary)),
+            PRECISION * (budget.iterations == math.inf),
+        )
+
+        def draw(task: tuple[np.uint64, int]) -> tuple[Floats, float, Floats]:
+            states, logs = proposal.draw(*task, resample=self.resample)
+            sums, top = np.zeros((len(field.unary), 2)), max(float(logs.max()), -1e300)
+            if not of_log_z:
+                tally(states, np.exp(logs - top), field.first, sums)
+            return logs, top, sums[: 0 if of_log_z else None]
+
+        drawn = 0
+        while not drawn or (budget.left and drawn < budget.iterations):
+            sizes = np.diff(
+                np.minimum(drawn + size * np.arange(_AT_ONCE + 1), budget.iterations)
+            ).astype(int)
+            tasks = list(
+                zip(stream_keys(budget.random, _AT_ONCE), sizes[sizes > 0].tolist(), strict=False)
+            )
+            for logs, top, sums in in_parallel(draw, tasks):
+                if self.resample:
+                    whole = float(np.exp(logs - top).sum())
+                    found.add_population(
+                        top + math.log(whole / len(logs)) if whole else -math.inf,
+                        sums[:, 0] / (whole or 1),
+                    )
+                else:
+                    heaviest = found.relative(logs).max()
+                    found.add_samples(sums * [heaviest, heaviest**2])
+            drawn += int(sizes.sum())
+            budget.charge(proposal.seconds * sizes.sum() / 2)
+            name = "sequential Monte Carlo" if self.resample else "importance sampling"
+            estimate = found.estimate(name, 12 if self.resample else 200, of_log_z=of_log_z)
+            if is_enough(estimate, precision):
+                break
+        assert estimate.diagnostics
+        return estimate._replace(
+            diagnostics=replace(estimate.diagnostics, iterations=drawn), upper=upper
+        )
+
+
+def prepared(field: Field, cluster_size: int | None, budget: Budget) -> tuple[Proposal, float]:
+    """A proposal, and an upper bound on ln Z."""
+    last, order = barren(field)[::-1], field.order.variables
+    order = np.append(last, order[bearing(field)[order]])
+    elimination = Elimination(field, sized(field, order, cluster_size, budget.left / 8, len(last)))
+    upper = elimination.tighten(replace(budget, iterations=10))[0]
+    return Proposal(elimination, elimination.bound), upper
+
+
+@kernel
+def _draw(
+    clusters: Factors, first: Ints, first_bucket: int, tables: Floats, last_use: Ints, resample: bool,
+    key: np.uint64, population: _Population,
+) -> float:  # fmt: skip
+    """Gives ln of what the weights were divided by."""
+    states, weights, latest, ancestors, rows, chances = population
+    size, scale, buckets, whole = weights.size, 0.0, first.size - 1, chances[len(chances) - 1]
+    for bucket in range(buckets - 1, first_bucket - 1, -1):
+        own = clusters.variable[clusters.start[first[bucket] + 1] - 1]
+        card = clusters.cards[own]
+        for cluster in range(first[bucket], first[bucket + 1]):
+            for i in range(size):
+                rows[i] = 0
+            for member in range(clusters.start[cluster], clusters.start[cluster + 1] - 1):
+                other, stride = (
+                    latest[clusters.variable[member]],
+                    np.uint32(clusters.stride[member]),
+                )
+                for i in range(size):
+                    rows[i] += other[i] * stride
+            for state in range(card):
+                table, chance = tables[clusters.offset[cluster] + state :], chances[state]
+                for i in range(size):
+                    chance[i] = table[rows[i]] * (chance[i] if cluster > first[bucket] else 1.0)
+        for state in range(1, card):
+            for i in range(size):
+                chances[state, i] += chances[state - 1, i]
+        for i in range(size):
+            whole[i] = uniform_at(key, bucket * (size + 1) + i) * chances[card - 1, i]
+            rows[i] = 0
+        for state in range(card - 1):
+            for i in range(size):
+                rows[i] += np.uint32(chances[state, i] <= whole[i])
+        for i in range(size):
+            latest[own, i] = states[own, i] = rows[i]
+        ancestors[bucket, 0] = -1
+        if first[bucket + 1] > first[bucket] + 1:
+            total = squares = 0.0
+            for i in range(size):
+                weights[i] *= chances[card - 1, i]
+                total += weights[i]
+            if not total:
+                return -np.inf
+            for i in range(size):
+                weights[i] *= size / total
+                squares += weights[i] * weights[i]
+            scale += math.log(total / size)
+            if resample and squares > 2 * size:
+                _resample(weights, uniform_at(key, bucket * (size + 1) + size), ancestors[bucket])
+                for later in range(bucket, buckets):
+                    variable = clusters.variable[clusters.start[first[later] + 1] - 1]
+                    if last_use[variable] < bucket:
+                        _permute(latest[variable], ancestors[bucket], whole)
+    if resample:
+        for i in range(size):
+            rows[i] = i
+        for bucket in range(first_bucket, buckets):
+            for i in range(size if ancestors[bucket, 0] >= 0 else 0):
+                rows[i] = ancestors[bucket, rows[i]]
+            _permute(states[clusters.variable[clusters.start[first[bucket] + 1] - 1]], rows, whole)
+    return scale
+
+
+@helper
+def _resample(weights: Floats, uniform: float, ancestors: Array) -> None:
+    """Systematically, from weights whose mean is one."""
+    taken, reach, alive = 0, -uniform, 0
+    for i in range(weights.size):
+        reach, alive = reach + weights[i], i if weights[i] > 0 else alive
+        while taken < min(reach, weights.size):
+            ancestors[taken], taken = i, taken + 1
+        weights[i] = 1.0
+    for rest in range(taken, weights.size):
+        ancestors[rest] = alive
+
+
+@helper
+def _permute(row: Array, places: Array, spare: Floats) -> None:
+    for i in range(row.size):
+        spare[i] = row[np.uint64(places[i])]
+    for i in range(row.size):
+        row[i] = spare[i]
