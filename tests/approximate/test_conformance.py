@@ -109,7 +109,11 @@ def test_ln_z_is_within_its_bounds_and_errors(method):
         assert lower - 1e-9 <= truth.log_z <= upper + 1e-9
         assert math.isfinite(found)
         if found.exact or found.diagnostics.standard_error is not None:
-            close(found, truth.log_z, 1e-9 if found.exact else 1e-6 + 5 * found.diagnostics.standard_error)
+            close(
+                found,
+                truth.log_z,
+                1e-9 if found.exact else 1e-6 + 5 * found.diagnostics.standard_error,
+            )
 
 
 @each_of(OPTIMISERS)

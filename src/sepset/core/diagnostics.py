@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from sepset.core.arrays import Array
@@ -70,3 +71,22 @@ class Diagnosed:
 
     def with_caveat(self, text: str) -> str:
         return text if self.exact else f"{text}\n{self.diagnostics}"
+
+
+def merged(parts: Sequence[Diagnostics | None], *, adding: bool = False) -> Diagnostics | None:
+    """Of an answer made from several. Standard errors add up, or else the largest stands."""
+    if len(known := [part for part in parts if part]) < 2:
+        return replace(known[0], draws=None) if known else None
+    errors = [part.standard_error for part in known if part.standard_error is not None]
+    return Diagnostics(
+        " and ".join(dict.fromkeys(name for part in known for name in part.method.split(" and "))),
+        all(part.converged for part in known),
+        max(part.iterations for part in known),
+        None if len(errors) < len(known) else math.hypot(*errors) if adding else max(errors),
+        max((part.r_hat for part in known if part.r_hat), default=None),
+        min(
+            (part.effective_samples for part in known if part.effective_samples is not None),
+            default=None,
+        ),
+        tuple(dict.fromkeys(note for part in known for note in part.notes)),
+    )

@@ -1,23 +1,49 @@
-"""`method="approximate"`: try the engines in turn, and trust what can be checked."""
+"""`method="approximate"`: try the engines in turn, and prefer those that can check themselves."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from sepset.core.arrays import Flags
-from sepset.core.diagnostics import Diagnostics
+from sepset.core.diagnostics import merged
+from sepset.core.machine import memory_limit
+from sepset.core.vectors import LANES
+from sepset.inference.approximate import exactly
 from sepset.inference.approximate.budget import Budget
-from sepset.inference.approximate.engine import Approximation, Optimum
+from sepset.inference.approximate.engine import Approximation, Estimate, Optimum
 from sepset.inference.approximate.field import Field
+from sepset.inference.exact.job import make_job
 from sepset.inference.optimisation.marginal_map import marginal_map
 from sepset.inference.optimisation.search import best
+from sepset.inference.propagation.belief_propagation import BeliefPropagation
+from sepset.inference.propagation.bounds import lower_bound
+from sepset.inference.propagation.mini_buckets import affordable
+from sepset.inference.sampling import chains
+from sepset.inference.sampling.annealing import AnnealedImportance
+from sepset.inference.sampling.gibbs import Gibbs, Sweeper
+from sepset.inference.sampling.populations import Populations
+from sepset.inference.sampling.weights import PRECISION, is_enough
+
+_AGREEING = 0.02
+"""The mean difference below which two methods' marginals bear each other out."""
+_FEW = 6
+"""Effective populations in a trial, below which their marginals are mostly noise."""
+_UNCONFIRMED = "No sampler did well enough to confirm it."
 
 
 @dataclass(frozen=True, kw_only=True)
 class Approximate(Approximation):
-    """The same as `method="approximate"`. An iteration is as much work as a sweep of 64 chains."""
+    """The same as `method="approximate"`. An iteration is about the work of a Gibbs sweep."""
+
+    def marginals(self, field: Field, budget: Budget) -> Estimate:
+        return _in_parts(field, _as_work(field, budget), _marginals)
+
+    def log_partition(self, field: Field, budget: Budget) -> Estimate:
+        return _in_parts(field, _as_work(field, budget), _log_partition)
 
     def most_likely(self, field: Field, budget: Budget) -> Optimum:
         return best(field, _as_work(field, budget))
@@ -26,24 +52,179 @@ class Approximate(Approximation):
         return marginal_map(field, chosen, _as_work(field, budget))
 
 
+def _sweep_seconds(field: Field) -> float:
+    return 2e-8 * field.entries + 1.5e-6 * field.count + 2e-5
+
+
 def _as_work(field: Field, budget: Budget) -> Budget:
-    return budget.as_work(1e-4 + 5e-8 * field.entries)
+    return budget.as_work(_sweep_seconds(field))
 
 
-def merged(parts: Sequence[Diagnostics | None], *, adding: bool = False) -> Diagnostics | None:
-    """Of an answer made from several. Standard errors add up, or else the largest stands."""
-    if not (known := [part for part in parts if part]):
-        return None
-    errors = [part.standard_error for part in known if part.standard_error is not None]
-    return Diagnostics(
-        " and ".join(dict.fromkeys(part.method for part in known)),
-        all(part.converged for part in known),
-        max(part.iterations for part in known),
-        None if len(errors) < len(known) else math.hypot(*errors) if adding else max(errors),
-        max((part.r_hat for part in known if part.r_hat), default=None),
-        min(
-            (part.effective_samples for part in known if part.effective_samples is not None),
-            default=None,
-        ),
-        tuple(dict.fromkeys(note for part in known for note in part.notes)),
+def _can_sample(field: Field, budget: Budget) -> bool:
+    """Whether there is room for the sweeps without which samples would say little."""
+    return 20 * _sweep_seconds(field) < budget.left and 8000 * len(field.unary) < memory_limit()
+
+
+def _in_parts(
+    field: Field, budget: Budget, approximately: Callable[[Field, Budget], Estimate]
+) -> Estimate:
+    """Parts that share no factor are answered apart, and exactly if they are narrow."""
+    totalling = approximately is _log_partition
+    if (
+        3e-6 * field.count < budget.left / 10
+        and (seconds := exactly.seconds_for(field.order)) < budget.left / 3 + 2e-3
+    ):
+        budget.charge(seconds)
+        totals = exactly.solved(
+            field, make_job(field.graph, () if totalling else None), field.order
+        )
+        return Estimate(None, totals.posterior[0, :, 0], None, *[float(totals.log_z[0, 0])] * 3)
+    if not (halves := sorted(field.halves(), key=lambda half: half.entries)):
+        return approximately(field, budget)
+    shares = max(0.1, halves[0].entries / field.entries), 1
+    both = [
+        _in_parts(half, budget.share(share), approximately)
+        for half, share in zip(halves, shares, strict=True)
+    ]
+    diagnostics = merged([each.diagnostics for each in both], adding=totalling)
+    if totalling:
+        sums = field.constant + np.sum(
+            [(each.log_z, each.lower, each.upper) for each in both], axis=0
+        )
+        return Estimate(diagnostics, None, None, *sums.tolist())
+    marginals, errors = np.zeros((2, len(field.unary)))
+    for half, each in zip(halves, both, strict=True):
+        marginals[half.source.places] = each.marginals
+        errors[half.source.places] = 0 if each.errors is None else each.errors
+    return Estimate(
+        diagnostics,
+        marginals,
+        errors if diagnostics and diagnostics.standard_error is not None else None,
     )
+
+
+def _messages(field: Field, budget: Budget, *, between_clusters: bool = False) -> Estimate:
+    size = None
+    if between_clusters:  # As large as leaves time for a few dozen iterations.
+        size = int(
+            affordable(field, field.order.variables, budget.left / 60).clusters.arrays.size.max()
+        )
+    return BeliefPropagation(cluster_size=size, tol=1e-5).marginals(
+        field, replace(budget, iterations=500)
+    )
+
+
+def _only_messages(field: Field, budget: Budget) -> Estimate:
+    return _messages(field, budget.share(0.9)).noted("There was no time to check that by sampling.")
+
+
+def _marginals(field: Field, budget: Budget) -> Estimate:
+    """Weighted populations and Markov chains each get a trial, and the better gets the rest."""
+    if not _can_sample(field, budget):
+        return _only_messages(field, budget)
+    messages = _messages(field, budget.share(0.05))
+    weighted, sweep = Populations(field, budget, of_log_z=False), math.inf
+    if weighted.latest.facts.converged and _variance(weighted.latest) < 1e-5:
+        return _shrunk(field, weighted.finished(budget), messages)
+    if 100 * _sweep_seconds(field) < budget.left and (weighted.states or not field.has_zeros):
+        sweeper = Sweeper(Gibbs(), field, budget, weighted.states[:4])
+        if budget.affords(sweep := sweeper.seconds) > 60:
+            chained = chains.run(sweeper, budget.share(0.18))
+            mixing = sweeper.dispersed and (chained.facts.r_hat or 1) < chains.STUCK
+            if mixing and (
+                weighted.effective < _FEW or _variance(chained) < _variance(weighted.latest)
+            ):
+                chained = (
+                    chained
+                    if is_enough(chained, PRECISION)
+                    else chains.run(sweeper, budget.share(0.95))
+                )
+                return _shrunk(field, chained, messages)
+    if weighted.effective > _FEW:
+        return _shrunk(field, weighted.finished(budget), messages)
+    return _despite_modes(field, budget, messages, weighted, sweep)
+
+
+def _despite_modes(
+    field: Field, budget: Budget, messages: Estimate, weighted: Populations, sweep: float
+) -> Estimate:
+    if 3000 * sweep < budget.left:
+        tempered = Sweeper(Gibbs(), field, budget.share(0.2), stubborn=True)
+        if (
+            tempered.is_tempered
+            and ((found := chains.run(tempered, budget.share(0.3))).facts.r_hat or 1) < 1.1
+        ):
+            return (
+                found if is_enough(found, PRECISION) else chains.run(tempered, budget.share(0.95))
+            )
+    stuck = len(weighted.states) < 4 or 30 * sweep > budget.left
+    if stuck or messages.facts.converged:
+        larger = _messages(field, budget.share(0.8 if stuck else 0.4), between_clusters=True)
+        assert messages.marginals is not None and larger.marginals is not None
+        apart = field.best_of(np.abs(larger.marginals - messages.marginals)).mean()
+        if stuck or (larger.facts.converged and apart < _AGREEING):
+            better = larger if larger.facts.converged or not messages.facts.converged else messages
+            return better.noted(_UNCONFIRMED, converged=False)
+    weighted.run(budget.share(0.5))
+    if weighted.effective > _FEW:
+        return weighted.finished(budget)
+    # Each population ends in a likely state, and chains from those at least get the details right.
+    sweeper = Sweeper(Gibbs(), field, budget, (weighted.states * 2 * LANES)[: 2 * LANES])
+    sweeper.dispersed = False
+    return chains.run(sweeper, budget.share(0.9))
+
+
+def _variance(estimate: Estimate) -> float:
+    return math.inf if estimate.errors is None else float(np.mean(estimate.errors**2))
+
+
+def _shrunk(field: Field, sampled: Estimate, messages: Estimate) -> Estimate:
+    """Move the samples' answer towards that of the messages, as far as their gap is only noise."""
+    if not messages.facts.converged:
+        return sampled
+    assert (
+        sampled.marginals is not None
+        and sampled.errors is not None
+        and messages.marginals is not None
+    )
+    gap = messages.marginals - sampled.marginals
+    noise = np.add.reduceat(sampled.errors**2, field.first)
+    share = min(1.0, noise.sum() / max(gap @ gap, 1e-300))
+    # Where one variable's gap is plainly more than noise, the messages are wrong there.
+    shares = share * np.minimum(1, 9 * noise / np.add.reduceat(gap**2, field.first).clip(1e-300))
+    return sampled._replace(marginals=sampled.marginals + shares[field.variable_of] * gap)
+
+
+def _log_partition(field: Field, budget: Budget) -> Estimate:
+    """Two unbiased samplers, between certain bounds. Messages stand in if neither is reliable."""
+    if not _can_sample(field, budget):
+        lower = lower_bound(field, budget.share(0.3))
+        found = _only_messages(field, budget)
+        return found._replace(log_z=max(found.log_z, lower), lower=lower)
+    messages = _messages(field, budget.share(0.04))
+    lower = lower_bound(field, budget.share(0.06))
+    weighted = Populations(field, budget, of_log_z=True)
+    if weighted.effective > 2.5:
+        found = weighted.finished(budget)
+    else:
+        cooled = (
+            AnnealedImportance().estimate(field, budget.share(0.5))
+            if 300 * _sweep_seconds(field) < budget.left
+            else weighted.latest
+        )
+        found = (
+            cooled
+            if cooled.facts.converged
+            else max(cooled, weighted.finished(budget.share(0.6)), key=lambda each: each.log_z)
+        )
+    upper = min(found.upper, weighted.latest.upper)
+    if not found.facts.converged and found.shortfall > 3:
+        larger = _messages(field, budget, between_clusters=True)
+        messages = larger if larger.facts.converged or not messages.facts.converged else messages
+        # Uneven weights make ln Z come out low, by an amount that their spread suggests.
+        plausible = found.log_z < messages.log_z < min(upper, found.log_z + found.shortfall)
+        if found.log_z == -math.inf or (
+            plausible and (messages.facts.converged or found.shortfall > 100)
+        ):
+            found = messages.noted(_UNCONFIRMED, converged=False)
+    return found._replace(log_z=min(max(found.log_z, lower), upper), lower=lower, upper=upper)

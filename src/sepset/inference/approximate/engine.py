@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple
 
 from sepset.core import options
 from sepset.core.arrays import Array, Flags, Floats, Ints
@@ -27,6 +27,20 @@ class Estimate(NamedTuple):
     upper: float = math.inf
     draws: Array | None = None
     """(chain, draw, variable)"""
+    shortfall: float = 0.0
+    """How far uneven weights may well have left ln Z too low."""
+
+    @property
+    def facts(self) -> Diagnostics:
+        """For an estimate that is known not to be exact."""
+        assert self.diagnostics
+        return self.diagnostics
+
+    def amended(self, **changes: Any) -> Estimate:
+        return self._replace(diagnostics=replace(self.facts, **changes))
+
+    def noted(self, note: str, **changes: Any) -> Estimate:
+        return self.amended(notes=(*self.facts.notes, note), **changes)
 
 
 class Optimum(NamedTuple):

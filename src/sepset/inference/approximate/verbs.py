@@ -12,13 +12,14 @@ from typing import Any, TypeVar
 import numpy as np
 
 from sepset.core.arrays import Array, ints, log
+from sepset.core.diagnostics import merged
 from sepset.core.errors import ModelError, NoExactMethod, TooLarge, listing
 from sepset.core.factor_graph import FactorGraph
 from sepset.core.numeric import NumericDistribution
 from sepset.core.results import Assignment, Distribution, Marginals, Nats
 from sepset.inference import answers, assignments, queries
 from sepset.inference.approximate.budget import Budget
-from sepset.inference.approximate.chooser import Approximate, merged
+from sepset.inference.approximate.chooser import Approximate
 from sepset.inference.approximate.engine import Approximation, Estimate
 from sepset.inference.approximate.field import Contradiction, Field
 from sepset.inference.evidence import Given, condition, entries, numbers_in

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sepset.core.arrays import Flags, Floats, Ints, runs, starts_of
-from sepset.core.compiler import helper, kernel, routine
+from sepset.core.compiler import helper, kernel
 from sepset.core.factor_graph import Factors, Incidence
 from sepset.core.vectors import larger
 from sepset.inference.approximate.buckets import laid_out
@@ -142,7 +142,7 @@ def _expand(state: _State, start: int, stop: int, states: Ints, out: Floats) -> 
     return length
 
 
-@routine
+@helper
 def _hear(state: _State, factor: int, member: int, states: Ints, out: Floats) -> None:
     """For each state of a member, the factor's best entry with the other members' pushes."""
     graph, start, stop = state.graph, state.graph.start[factor], state.graph.start[factor + 1]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sepset.core.arrays import Floats, Ints, runs, starts_of
-from sepset.core.compiler import kernel, routine
+from sepset.core.compiler import helper, kernel
 from sepset.core.exponential import exp
 from sepset.core.factor_graph import FactorGraph, Factors, Incidence
 from sepset.core.logarithms import ln
@@ -173,7 +173,7 @@ def _log_sums(graph: FactorGraph, tables: Floats) -> Floats:
     return np.asarray(tops + np.log(np.add.reduceat(np.exp(tables - tops.repeat(size)), offset)))
 
 
-@routine
+@helper
 def absorb(
     whole: Factors,
     cluster: int,
@@ -190,7 +190,7 @@ def absorb(
         table[entry] += logs[np.uint64(index[entry])]
 
 
-@routine
+@helper
 def project(
     whole: Factors,
     cluster: int,

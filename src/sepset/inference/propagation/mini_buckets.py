@@ -11,11 +11,12 @@ import math
 import numpy as np
 
 from sepset.core.arrays import Flags, Floats, Ints
-from sepset.core.compiler import kernel, routine
-from sepset.core.factor_graph import Factors
+from sepset.core.compiler import helper, kernel
+from sepset.core.factor_graph import NO_CHILD, Factors
 from sepset.inference.approximate.buckets import Buckets, mini_buckets
 from sepset.inference.approximate.budget import Budget
 from sepset.inference.approximate.field import Contradiction, Field
+from sepset.inference.exact import ordering
 from sepset.inference.propagation import clusters as c
 from sepset.inference.propagation.clusters import Scratch, absorb, project
 
@@ -24,7 +25,7 @@ _MOST_ENTRIES = 4e7
 
 def affordable(field: Field, order: Ints, seconds: float, barren: int = 0) -> Buckets:
     """The largest mini-buckets that one pass can cover in so long."""
-    entries = min(seconds / (3 * c.SECONDS_AN_ENTRY), _MOST_ENTRIES)
+    entries = min(1 + seconds / (3 * c.SECONDS_AN_ENTRY), _MOST_ENTRIES)
     size = int(max(4, min(entries / 2, 32 * entries / field.count)))
     while True:
         buckets = mini_buckets(field.graph, order, size, barren)
@@ -41,6 +42,35 @@ def sized(field: Field, order: Ints, size: int | None, seconds: float, barren: i
         if size
         else affordable(field, order, seconds, barren)
     )
+
+
+def two_orders(field: Field, budget: Budget) -> list[Ints]:
+    """Of some that differ widely, those whose small mini-buckets give the best bounds."""
+    bearing = field.graph.arrays.child == NO_CHILD
+    skeleton, ranks = field.skeleton._replace(factors=bearing), np.arange(1.0, field.count + 1)
+    found = [
+        ordering.greedy(
+            skeleton, ordering.WEIGHTED_MIN_FILL, budget.random.uniform(0.7, 1.4, field.count)
+        )
+    ]
+    found += [
+        ordering.greedy(skeleton, ordering.SWEEP, each) for each in (ranks, ranks[::-1].copy())
+    ]
+    budget.charge(1e-9 * sum(order.effort for order in found))
+    orders = [
+        field.order.variables,
+        *(
+            each.variables
+            for each in found
+            if not np.array_equal(each.variables, field.order.variables)
+        ),
+    ]
+    seconds = budget.left / len(orders) / 2
+    budget.charge(seconds * len(orders))
+    return sorted(
+        orders,
+        key=lambda order: Elimination(field, affordable(field, order, seconds)).forwards(1.0),
+    )[:2]
 
 
 class Elimination:
@@ -194,7 +224,7 @@ def _backwards(
             beliefs[singles.offset[own] + state] += found[state]
 
 
-@routine
+@helper
 def _believe(
     clusters: Factors, separators: Factors, cluster: int, tables: Floats, back: Floats, out: Floats
 ) -> None:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from sepset.core import options
 from sepset.core.arrays import Floats, Ints
+from sepset.core.errors import TooLarge
 from sepset.core.machine import run_in_parallel
 from sepset.core.vectors import LANES
 from sepset.inference.approximate.budget import Budget
@@ -125,7 +126,15 @@ class AnnealedImportance(Approximation):
         options.whole(self.chains, "chains", 2)
 
     def log_partition(self, field: Field, budget: Budget) -> Estimate:
-        chosen = blocks.usual_blocks(field, budget.random)
+        if (found := self.estimate(field, budget)).log_z == -math.inf:
+            raise TooLarge(
+                "No chain reached a possible state, so the evidence is impossible or too unlikely "
+                "for annealing. Allow more time, or use ImportanceSampling."
+            )
+        return found
+
+    def estimate(self, field: Field, budget: Budget) -> Estimate:
+        chosen = blocks.random_blocks(field, budget.random)
         ensemble = Ensemble(field, chosen, -(-self.chains // LANES), budget.random)
         path, found = Path(ensemble, budget.share(0.15)), Weighted(0)
         fixed = budget.iterations < math.inf
@@ -143,10 +152,7 @@ class AnnealedImportance(Approximation):
             estimate = found.estimate("annealed importance sampling", 20, of_log_z=True)
             repeats = budget.left / max(budget.clock.now() - start, 1e-9)
             if fixed or repeats < 1 or is_enough(estimate, 3e-3):
-                assert estimate.diagnostics
-                return estimate._replace(
-                    diagnostics=replace(estimate.diagnostics, iterations=steps), marginals=None
-                )
+                return estimate.amended(iterations=steps)._replace(marginals=None)
             if found.effective < found.count / 4 and repeats > 2:
                 steps, found = int(steps * (4 if repeats > 16 else repeats)), Weighted(0)
 
@@ -154,7 +160,7 @@ class AnnealedImportance(Approximation):
 def annealed(field: Field, budget: Budget, *, cools: bool = True) -> Sequence[Ints]:
     """The best joint states that chains reach as they freeze, at the last in changing blocks."""
     size = blocks.usual_size(field)
-    ensemble = Ensemble(field, blocks.usual_blocks(field, budget.random), 2, budget.random)
+    ensemble = Ensemble(field, blocks.random_blocks(field, budget.random), 2, budget.random)
     degree = len(field.graph.arrays.variable) / field.count + 1
     steps = budget.share(0.7).affords(ensemble.seconds) if cools else 0
     unit = 1 / (field.strength * math.sqrt(degree))
@@ -167,6 +173,6 @@ def annealed(field: Field, budget: Budget, *, cools: bool = True) -> Sequence[In
         ensemble.cool(np.full(2, 1e7 * unit), budget)
         if not budget.left or np.allclose(before, ensemble.fact(SCORE), 0, 1e-9):
             break
-        ensemble.use(blocks.random_blocks(field, 2 * size, budget.random))
+        ensemble.use(blocks.random_blocks(field, budget.random, 2 * size))
         budget.charge(blocks.seconds_to_choose(field))
     return list(ensemble.states[np.argsort(-ensemble.fact(SCORE), kind="stable")[:2]])

@@ -80,14 +80,20 @@ def tight_factors(field: Field) -> Flags:
 
 
 def usual_size(field: Field) -> int:
-    """Enough for two neighbours if that is cheap, and for any tight factor."""
+    """Enough for a few neighbours if that is cheap, and for any tight factor."""
     sizes = field.graph.arrays.size[tight_factors(field)]
-    return int(min(max(4 * sizes.max(initial=2), min(field.cards.max() ** 2, 64)), 4096))
+    return int(min(max(4 * sizes.max(initial=2), min(field.cards.max() ** 2, 36)), 4096))
 
 
-def random_blocks(field: Field, most_entries: int, random: np.random.Generator) -> Blocks:
+def random_blocks(
+    field: Field, random: np.random.Generator, most_entries: int | None = None
+) -> Blocks:
     """A few wide ones that keep strong factors whole, and small ones for what those miss."""
-    wanted, own = bearing(field), field.graph.arrays
+    wanted, own, most_entries = (
+        bearing(field),
+        field.graph.arrays,
+        most_entries or usual_size(field),
+    )
     graph = field.graph.only(own.child == NO_CHILD)
     tight = tight_factors(field) & (own.size <= most_entries)
     need = (np.minimum(field.spreads, 20) + 20 * tight + 0.1) * (own.child == NO_CHILD)
@@ -155,15 +161,6 @@ def program_for(field: Field, blocks: Blocks) -> Program:
         pieces,
         factor[turns],
         first_piece,
-    )
-
-
-def usual_blocks(field: Field, random: np.random.Generator) -> Blocks:
-    """Single variables are quickest where no factor is tight."""
-    return (
-        random_blocks(field, usual_size(field), random)
-        if tight_factors(field).any()
-        else completed(field, [])
     )
 
 

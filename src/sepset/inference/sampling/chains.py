@@ -19,6 +19,8 @@ from sepset.inference.sampling.weights import PRECISION, is_enough
 
 MIXED = 1.01
 """The R-hat below which chains count as mixed."""
+STUCK = 1.3
+"""Above it, a whole stage is worth less than two independent draws."""
 _FIRST_STAGE, _LOOKS, _MOST_BYTES_KEPT = 16, 64, 2e7
 _IMMATERIAL = 1e-4
 """A variance of a state's indicator that is too small to show that chains disagree."""
@@ -67,14 +69,9 @@ def run(chains: Chains, budget: Budget, trial: Budget | None = None) -> Estimate
     precision, most = PRECISION * (budget.iterations == math.inf), int(min(budget.iterations, 1e15))
     length = max(1, min(_FIRST_STAGE, budget.affords(chains.seconds) // 3))
     first = second = _stage(chains, length, budget)
-    done, mixed = length, False
+    done, mixed, r_hat = length, False, 1.0
     while done < most and (budget.left or first is second):
-        if (
-            trial
-            and not trial.left
-            and first is not second
-            and not _judged(chains, first, second, done).diagnostics.r_hat < 1.05
-        ):  # type: ignore[union-attr, operator]
+        if trial and (done >= trial.iterations or not trial.left) and r_hat > STUCK:
             break
         earlier = first.plus(second) if mixed else second
         length = earlier.sweeps * (1 if mixed or first is second else 2)
@@ -83,8 +80,7 @@ def run(chains: Chains, budget: Budget, trial: Budget | None = None) -> Estimate
         short = 2 * latest.sweeps < earlier.sweeps and first is not second
         first, second = (first, second.plus(latest)) if short else (earlier, latest)
         estimate = _judged(chains, first, second, done)
-        assert estimate.diagnostics
-        mixed = estimate.diagnostics.converged
+        mixed, r_hat = estimate.facts.converged, estimate.facts.r_hat or 1.0
         if is_enough(estimate, precision):
             break
     draws = np.stack(first.draws + second.draws, axis=1)
@@ -95,7 +91,7 @@ def _stage(chains: Chains, sweeps: int, budget: Budget) -> _Stage:
     chains.begin_stage(sweeps)
     field, looks = chains.field, int(min(sweeps, max(_LOOKS, sweeps * chains.seconds / 0.05)))
     every = max(1, looks // _LOOKS, int(looks * chains.count * field.count / _MOST_BYTES_KEPT))
-    scores, draws, done = [], [], 0
+    scores, draws, done = list[Floats](), list[Array](), 0
     for start, done in pairwise(sweeps * look // looks for look in range(looks + 1)):
         states, score = chains.advance(done - start)
         draws += [states.astype(np.min_scalar_type(field.cards.max()))] * (len(scores) % every == 0)
@@ -119,7 +115,7 @@ def _judged(chains: Chains, first: _Stage, second: _Stage, sweeps: int) -> Estim
     effective = np.min(spread / (errors**2 + 1e-300), where=spread > _IMMATERIAL, initial=draws)
     notes = []
     if not chains.dispersed:
-        notes.append("Too few different possible states were found to start the chains apart.")
+        notes.append("The chains could not be started apart, so the error may be much larger.")
     elif r_hat >= MIXED or first.sweeps < _FIRST_STAGE:
         notes.append("The chains have not mixed, so the error may be much larger.")
     diagnostics = Diagnostics(

@@ -65,28 +65,17 @@ class Gibbs(Approximation):
         if self.sampled is not None and self.blocks != "auto":
             raise ModelError("Give blocks= or sampled=, not both.")
 
-    def marginals(self, field: Field, budget: Budget, start: Ints | None = None) -> Estimate:
-        """One chain begins at any `start`, so that a mode there cannot go unnoticed."""
-        tempering, done = self.tempering, 0
-        if tempering is None and (self.blocks != "auto" or self.sampled is not None):
-            tempering = False
-        if not tempering:
-            trial = None if tempering is False else budget.share(0.2)
-            plain = _Sweeper(self, field, budget, start)
-            estimate = chains.run(plain, budget, trial)
-            assert estimate.diagnostics
-            done = estimate.diagnostics.iterations
-            if (
-                estimate.diagnostics.converged
-                or not trial
-                or budget.left < 100 * plain.seconds
-                or done >= budget.iterations
-            ):
+    def marginals(self, field: Field, budget: Budget) -> Estimate:
+        automatic = self.tempering is None and self.blocks == "auto" and self.sampled is None
+        if not self.tempering:
+            plain = Sweeper(self, field, budget)
+            estimate = chains.run(plain, budget, budget.share(0.2) if automatic else None)
+            budget = replace(budget, iterations=budget.iterations - estimate.facts.iterations)
+            if estimate.facts.converged or budget.affords(plain.seconds) < 100 or not automatic:
                 return estimate
-            budget = replace(budget, iterations=budget.iterations - done)
-        return chains.run(_Sweeper(self, field, budget, start, stubborn=True), budget)
+        return chains.run(Sweeper(self, field, budget, stubborn=True), budget)
 
-    def chosen_blocks(self, field: Field, random: np.random.Generator, *, stubborn: bool) -> Blocks:
+    def chosen_blocks(self, field: Field, random: np.random.Generator) -> Blocks:
         def flagged(names: Sequence[str], where: str) -> Flags:
             flags = ~field.everything
             flags[field.numbers(names_in(names, f"The variables of {where}"), f"in {where}")] = True
@@ -111,47 +100,46 @@ class Gibbs(Approximation):
             return b.completed(
                 field, [Blocks.flagged(field, flagged(each, "blocks=")) for each in named]
             )
-        if self.block_size or stubborn:
-            return b.random_blocks(field, self.block_size or b.usual_size(field), random)
-        return b.usual_blocks(field, random)
+        return b.random_blocks(field, random, self.block_size)
 
 
-class _Sweeper(Chains):
-    """`stubborn` chains cool for longer, and are tempered if a ladder can reach a useful heat."""
+class Sweeper(Chains):
+    """`stubborn` chains cool for longer, and are tempered if a ladder can reach a useful heat.
+
+    Some chains begin at any `starts`, so that a mode there cannot go unnoticed.
+    """
 
     def __init__(
         self,
         method: Gibbs,
         field: Field,
         budget: Budget,
-        start: Ints | None,
+        starts: Sequence[Ints] = (),
         *,
         stubborn: bool = False,
     ) -> None:
-        self.field, self._method, self._random, self._stubborn = (
-            field,
-            method,
-            budget.random,
-            stubborn,
-        )
-        chosen = method.chosen_blocks(field, budget.random, stubborn=stubborn)
-        self._ensemble = ensemble = Ensemble(
-            field, chosen, 4 if stubborn else -(-method.chains // LANES), budget.random
-        )
-        path, self._rungs = Path(ensemble, budget.share(0.1)), 1
-        if stubborn and (method.tempering or path.length < 1.5 * _RUNG * LANES):
-            self._rungs = next(
-                each for each in (8, 16, LANES) if path.length < _RUNG * each or each == LANES
-            )
-        if stubborn or self._impossible().any():
+        self.field, self._method, self._random = field, method, budget.random
+        chosen = method.chosen_blocks(field, budget.random)
+        groups = 4 if stubborn else -(-method.chains // LANES)
+        self._ensemble = ensemble = Ensemble(field, chosen, groups, budget.random)
+        self._rungs, path = 1, None
+        if len(starts) < groups * LANES:
+            path = Path(ensemble, budget.share(0.05))
+        if path and stubborn and (method.tempering or path.length < _RUNG * LANES):
+            self._rungs = next((each for each in (8, 16) if path.length < _RUNG * each), LANES)
+        if path and (stubborn or self._impossible().any()):
+            share = budget.share(0.6 if stubborn and self._rungs == 1 else 0.1)
             ensemble.restart()
-            share = budget.share((0.15 if self._rungs > 1 else 0.6) if stubborn else 0.1)
             ensemble.cool(
                 path.schedule(min(share.affords(ensemble.seconds), 1 << 20 if stubborn else 500)),
                 share,
             )
-        self._repair(budget, start)
-        ladder = path.schedule(self._rungs, max(0.0, path.length - _RUNG * self._rungs))
+        for turn, states in enumerate(starts):
+            ensemble.place((turn + 1) * self._rungs - 1, states)
+        self._repair(budget)
+        ladder = (
+            path.schedule(self._rungs, max(0.0, path.length - _RUNG * self._rungs)) if path else 1.0
+        )
         for group in ensemble.groups:
             group.facts[BETA] = np.resize(ladder, LANES)
         self.count = len(ensemble.groups) * LANES // self._rungs if stubborn else method.chains
@@ -167,31 +155,29 @@ class _Sweeper(Chains):
     def seconds(self) -> float:  # type: ignore[override]
         return self._ensemble.seconds
 
+    @property
+    def is_tempered(self) -> bool:
+        return self._rungs > 1
+
     def _impossible(self) -> Flags:
         if not self.field.has_zeros:
             return np.zeros(1, bool)
         return np.array([self.field.score(states) == -math.inf for states in self._ensemble.states])
 
-    def _repair(self, budget: Budget, start: Ints | None) -> None:
+    def _repair(self, budget: Budget) -> None:
         """Chains that cooled into an impossible state start from another's."""
         ensemble, impossible = self._ensemble, self._impossible()
         if impossible.any():
-            starts = list(ensemble.states[~impossible]) or [
-                possible_state(self.field, budget) if start is None else start
-            ]
+            starts = list(ensemble.states[~impossible]) or [possible_state(self.field, budget)]
             self.dispersed = len(starts) >= _FEWEST_STARTS
             for turn, lane in enumerate(np.flatnonzero(impossible).tolist()):
                 ensemble.place(lane, starts[turn % len(starts)])
-        if start is not None:
-            ensemble.place(self._rungs - 1, start)
 
     def begin_stage(self, sweeps: int) -> None:
         ensemble = self._ensemble
         self._sums = {group: np.zeros((len(self.field.unary), LANES)) for group in ensemble.groups}
         if self._redraws and sweeps * self.seconds > 4 * b.seconds_to_choose(self.field):
-            ensemble.use(
-                self._method.chosen_blocks(self.field, self._random, stubborn=self._stubborn)
-            )
+            ensemble.use(self._method.chosen_blocks(self.field, self._random))
 
     def advance(self, sweeps: int) -> tuple[Array, Floats]:
         ensemble = self._ensemble

@@ -12,9 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sepset.core import options
+from sepset.core import options, progress
 from sepset.core.arrays import Array, Floats, Ints
 from sepset.core.compiler import helper, kernel
+from sepset.core.errors import TooLarge
 from sepset.core.exponential import exponentiate
 from sepset.core.factor_graph import Factors
 from sepset.core.machine import in_parallel
@@ -27,7 +28,7 @@ from sepset.inference.sampling.blocks import barren, bearing
 from sepset.inference.sampling.weights import PRECISION, Weighted, is_enough, tally
 
 _MOST_CELLS, _LARGEST_POPULATION = 4_000_000, 2048
-_AT_ONCE = 4
+_AT_ONCE, _MOST_STATES_KEPT = 4, 64
 
 
 class _Population(NamedTuple):
@@ -96,7 +97,7 @@ class Proposal:
 class ImportanceSampling(Approximation):
     """Weighted samples from a mini-bucket proposal. An iteration is a sample.
 
-    cluster_size: the most entries of a mini-bucket. By default, what a third of the time allows.
+    cluster_size: the most entries of a mini-bucket. By default, what a quarter of the time allows.
     resample: draw in populations, and resample each whenever its weights grow uneven (sequential
         Monte Carlo). That reaches far larger models. Effective samples are then whole populations.
     """
@@ -112,68 +113,112 @@ class ImportanceSampling(Approximation):
             options.whole(self.cluster_size, "cluster_size", 1)
 
     def marginals(self, field: Field, budget: Budget) -> Estimate:
-        return self.run(
-            *prepared(field, self.cluster_size, budget.share(0.35, 20)), budget, of_log_z=False
-        )
+        return self._run(field, budget, of_log_z=False)
 
     def log_partition(self, field: Field, budget: Budget) -> Estimate:
-        return self.run(
-            *prepared(field, self.cluster_size, budget.share(0.35, 20)), budget, of_log_z=True
+        return self._run(field, budget, of_log_z=True)
+
+    def _run(self, field: Field, budget: Budget, *, of_log_z: bool) -> Estimate:
+        sampler = Sampler(
+            field,
+            field.order.variables,
+            self.cluster_size,
+            budget,
+            resample=self.resample,
+            of_log_z=of_log_z,
         )
-
-    def run(self, proposal: Proposal, upper: float, budget: Budget, *, of_log_z: bool) -> Estimate:
-        field, size = proposal.field, proposal.size
-        if self.resample:  # Enough populations to compare.
-            size = min(size, max(16, budget.affords(proposal.seconds) // 32))
-        found, precision = (
-            Weighted(0 if of_log_z else len(field.unary)),
-            PRECISION * (budget.iterations == math.inf),
-        )
-
-        def draw(task: tuple[np.uint64, int]) -> tuple[Floats, float, Floats]:
-            states, logs = proposal.draw(*task, resample=self.resample)
-            sums, top = np.zeros((len(field.unary), 2)), max(float(logs.max()), -1e300)
-            if not of_log_z:
-                tally(states, np.exp(logs - top), field.first, sums)
-            return logs, top, sums[: 0 if of_log_z else None]
-
-        drawn = 0
-        while not drawn or (budget.left and drawn < budget.iterations):
-            sizes = np.diff(
-                np.minimum(drawn + size * np.arange(_AT_ONCE + 1), budget.iterations)
-            ).astype(int)
-            tasks = list(
-                zip(stream_keys(budget.random, _AT_ONCE), sizes[sizes > 0].tolist(), strict=False)
+        if (estimate := sampler.run(budget)).log_z == -math.inf:
+            raise TooLarge(
+                "No sample was possible, so the evidence is impossible or too unlikely for this "
+                "proposal. Use a larger cluster_size, or resample=True."
             )
-            for logs, top, sums in in_parallel(draw, tasks):
-                if self.resample:
-                    whole = float(np.exp(logs - top).sum())
-                    found.add_population(
-                        top + math.log(whole / len(logs)) if whole else -math.inf,
-                        sums[:, 0] / (whole or 1),
-                    )
-                else:
+        return estimate
+
+
+class Sampler:
+    """It builds its proposal with a quarter of the budget, and can then be run again and again."""
+
+    def __init__(
+        self,
+        field: Field,
+        order: Ints,
+        cluster_size: int | None,
+        budget: Budget,
+        *,
+        resample: bool,
+        of_log_z: bool,
+    ) -> None:
+        last, share = barren(field)[::-1], budget.share(0.25, 20)
+        order = np.append(last, order[bearing(field)[order]])
+        elimination = Elimination(
+            field, sized(field, order, cluster_size, share.left / 10, len(last))
+        )
+        self.upper = elimination.tighten(replace(share, iterations=10))[0]
+        self._proposal = proposal = Proposal(elimination, elimination.bound)
+        self._resample, self._of_log_z, self._size = resample, of_log_z, proposal.size
+        if resample:  # Enough populations to compare.
+            self._size = min(proposal.size, max(16, budget.affords(proposal.seconds) // 128))
+        self._budget, self._drawn = budget, 0
+        self.found = Weighted(0 if of_log_z else len(field.unary))
+        self.states: list[Ints] = []
+        """One from each of the first populations."""
+
+    def _draw(self, task: tuple[np.uint64, int]) -> tuple[Floats, float, Floats, Ints]:
+        field, (states, logs) = (
+            self._proposal.field,
+            self._proposal.draw(*task, resample=self._resample),
+        )
+        sums, top = (
+            np.zeros((len(field.unary) * (not self._of_log_z), 2)),
+            max(float(logs.max()), -1e300),
+        )
+        if not self._of_log_z:
+            tally(states, np.exp(logs - top), field.first, sums)
+        return logs, top, sums, states[:, logs.argmax()].astype(np.int64)
+
+    def _grow_if_uneven(self) -> None:
+        """Few large populations do better than many small ones whose weights differ widely."""
+        found, proposal = self.found, self._proposal
+        size = min(proposal.size, self._budget.affords(proposal.seconds) // 24)
+        if (
+            self._resample
+            and found.count >= 12
+            and found.effective < found.count / 4
+            and size > 2 * self._size
+        ):
+            self._size, self.found = (
+                size,
+                Weighted(0 if self._of_log_z else len(proposal.field.unary)),
+            )
+
+    def run(self, budget: Budget) -> Estimate:
+        precision = PRECISION * (budget.iterations == math.inf)
+        name = "sequential Monte Carlo" if self._resample else "importance sampling"
+        while True:
+            self._grow_if_uneven()
+            found = self.found
+            ends = np.minimum(self._drawn + self._size * np.arange(_AT_ONCE + 1), budget.iterations)
+            sizes = [size for size in np.diff(ends).astype(int).tolist() if size]
+            tasks = list(zip(stream_keys(budget.random, len(sizes)), sizes, strict=True))
+            for logs, top, sums, states in in_parallel(self._draw, tasks):
+                if not self._resample:
                     heaviest = found.relative(logs).max()
                     found.add_samples(sums * [heaviest, heaviest**2])
-            drawn += int(sizes.sum())
-            budget.charge(proposal.seconds * sizes.sum() / 2)
-            name = "sequential Monte Carlo" if self.resample else "importance sampling"
-            estimate = found.estimate(name, 12 if self.resample else 200, of_log_z=of_log_z)
-            if is_enough(estimate, precision):
-                break
-        assert estimate.diagnostics
-        return estimate._replace(
-            diagnostics=replace(estimate.diagnostics, iterations=drawn), upper=upper
-        )
-
-
-def prepared(field: Field, cluster_size: int | None, budget: Budget) -> tuple[Proposal, float]:
-    """A proposal, and an upper bound on ln Z."""
-    last, order = barren(field)[::-1], field.order.variables
-    order = np.append(last, order[bearing(field)[order]])
-    elimination = Elimination(field, sized(field, order, cluster_size, budget.left / 8, len(last)))
-    upper = elimination.tighten(replace(budget, iterations=10))[0]
-    return Proposal(elimination, elimination.bound), upper
+                elif whole := float(np.exp(logs - top).sum()):
+                    self.states += [states] * (len(self.states) < _MOST_STATES_KEPT)
+                    found.add_population(top + math.log(whole / len(logs)), sums[:, 0] / whole)
+                else:
+                    found.relative(logs[:1])
+            self._drawn += sum(sizes)
+            budget.charge(self._proposal.seconds * sum(sizes) / 2)
+            progress.report(f"Sampling: {self._drawn:,} weighted samples")
+            estimate = found.estimate(name, 12 if self._resample else 200, of_log_z=self._of_log_z)
+            if (
+                is_enough(estimate, precision)
+                or not budget.left
+                or self._drawn >= budget.iterations
+            ):
+                return estimate.amended(iterations=self._drawn)._replace(upper=self.upper)
 
 
 @kernel

@@ -70,7 +70,7 @@ class _Proposed(Chains):
             raise ModelError(
                 "A proposal needs CPDs that are tables. Convert them with to_table, or use Gibbs."
             )
-        ensemble = Ensemble(field, blocks.usual_blocks(field, budget.random), 1, budget.random)
+        ensemble = Ensemble(field, blocks.random_blocks(field, budget.random), 1, budget.random)
         Path(ensemble, budget.share(0.1))
         starts = [each for each in ensemble.states if field.score(each) > -math.inf]
         self.dispersed = len(starts) >= min(count, 4)

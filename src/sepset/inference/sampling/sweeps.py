@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sepset.core.arrays import Array, Flags, Floats, Ints
-from sepset.core.compiler import helper, kernel, routine
+from sepset.core.compiler import helper, kernel
 from sepset.core.exponential import exp
 from sepset.core.factor_graph import NO_CHILD, Factors
 from sepset.core.logarithms import ln
@@ -100,7 +100,7 @@ def seconds_for(program: Program) -> float:
     """For one sweep of all lanes."""
     size = program.clusters.size
     entries = float(size @ (4 + np.diff(program.first_piece)))
-    return 1.1e-8 * entries + 1e-7 * len(size) + 3e-8 * len(program.factor) + 1e-7
+    return 1.8e-8 * entries + 1e-7 * len(size) + 3e-8 * len(program.factor) + 1e-7
 
 
 @kernel
@@ -127,7 +127,7 @@ def _sweep(
     return drawn
 
 
-@routine
+@helper
 def _eliminate(
     tables: Tables,
     program: Program,
@@ -192,7 +192,7 @@ def _eliminate(
                 )
 
 
-@routine
+@helper
 def _draw(
     tables: Tables, program: Program, start: int, stop: int, states: Floats, facts: Floats, sums: Floats,
     key: np.uint64, drawn: int, room: _Room,
@@ -254,7 +254,7 @@ def _locate(graph: Factors, factor: int, states: Floats, places: Array) -> None:
     put_whole(places, 0, place)
 
 
-@routine
+@helper
 def _score(tables: Tables, states: Floats, facts: Floats, places: Array) -> None:
     graph, score = tables.graph, splat(0.0)
     for factor in range(graph.offset.size):
@@ -268,7 +268,7 @@ def _score(tables: Tables, states: Floats, facts: Floats, places: Array) -> None
     put(facts, SCORE, score)
 
 
-@routine
+@helper
 def _swap(facts: Floats, rungs: int, key: np.uint64, drawn: int) -> None:
     """Neighbours on a ladder offer to swap, even ones and odd ones by turns."""
     beta, score, lane_at = facts[BETA * LANES :], facts[SCORE * LANES :], facts[_LANE_AT * LANES :]

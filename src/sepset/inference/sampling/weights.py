@@ -23,12 +23,15 @@ class Weighted:
 
     def __init__(self, states: int) -> None:
         self.count, self._scale, self._weights, self._squares = 0, -math.inf, 0.0, 0.0
+        self._first_logs = np.empty(0)
         self._sums = np.zeros((3, states))
         """Of w x, of w w x, and of w w x x."""
 
     def relative(self, logs: Floats) -> Floats:
         """Count these units, and give their weights in the scale of the sums."""
         self.count, top = self.count + len(logs), max(self._scale, float(logs.max()))
+        if len(self._first_logs) < 256:
+            self._first_logs = np.append(self._first_logs, logs[logs > -np.inf][:256])
         if top == -math.inf:
             return np.zeros(len(logs))
         shrink, self._scale, weights = math.exp(self._scale - top), top, np.exp(logs - top)
@@ -49,21 +52,25 @@ class Weighted:
     def effective(self) -> float:
         return self._weights**2 / self._squares if self._squares else 0.0
 
+    @property
+    def relative_error(self) -> float:
+        """Of the mean weight, which is the standard error of ln Z."""
+        return math.sqrt(
+            max(0, self.count / max(self.effective, 1e-300) - 1) / max(1, self.count - 1)
+        )
+
     def estimate(self, method: str, fewest: float, *, of_log_z: bool) -> Estimate:
         """It has converged if the weight is spread over at least `fewest` units."""
         if not self._weights:
-            note = "No sample had any weight."
-            return Estimate(
-                Diagnostics(method, False, self.count, math.inf, None, 0, (note,)), log_z=-math.inf
-            )
+            diagnostics = Diagnostics(method, False, self.count, math.inf, None, 0.0)
+            return Estimate(diagnostics, log_z=-math.inf, shortfall=math.inf)
         first, second, third = self._sums
         means = first / self._weights
         errors = (
             np.sqrt((third - 2 * means * second + means**2 * self._squares).clip(0)) / self._weights
         )
         errors *= math.sqrt(self.effective / max(self.effective - 1, 1e-3))
-        relative = math.sqrt(max(0, self.count / self.effective - 1) / max(1, self.count - 1))
-        error = relative if of_log_z else float(errors.max(initial=0))
+        error = self.relative_error if of_log_z else float(errors.max(initial=0))
         # One heavy unit is the sign of a tail that has not been seen.
         converged = self.effective >= fewest and self._weights >= fewest / 4
         notes = (
@@ -72,8 +79,10 @@ class Weighted:
             else ("A few samples have most of the weight, so the error may be larger.",)
         )
         diagnostics = Diagnostics(method, converged, self.count, error, None, self.effective, notes)
+        log_z = self._scale + math.log(self._weights / self.count)
+        # If weights are log-normal, ln Z is half of this variance above their logarithms' mean.
         return Estimate(
-            diagnostics, means, errors, self._scale + math.log(self._weights / self.count)
+            diagnostics, means, errors, log_z, shortfall=1 + float(self._first_logs.var())
         )
 
 
