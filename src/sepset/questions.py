@@ -176,7 +176,8 @@ def _chosen(
     method = Approximate() if isinstance(method, str) and method == "approximate" else method
     if not isinstance(method, Approximation):
         raise ModelError(
-            f"method= is 'exact', 'approximate', or an object such as Exact() or Gibbs(), not {method!r:.60}."
+            "method= is 'exact', 'approximate', or an object such as Exact() or Gibbs(), not "
+            f"{method!r:.60}."
         )
     if spread:
         raise ModelError(

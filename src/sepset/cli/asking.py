@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from sepset import questions
-from sepset.cli import arguments, console
+from sepset.cli import arguments, console, methods
 from sepset.cli.arguments import (
     Do,
     Encoding,
@@ -24,6 +24,7 @@ from sepset.cli.arguments import (
 from sepset.core import files
 from sepset.core.compiler import interpreted
 from sepset.core.errors import FormatError, ModelError, TooLarge
+from sepset.core.numeric import NumericDistribution
 from sepset.core.results import Distribution
 from sepset.data import tables
 from sepset.formats.uai_evidence import read_query
@@ -31,10 +32,12 @@ from sepset.formats.uai_results import write_result
 from sepset.inference import assignments
 from sepset.inference.evidence import Marginal
 from sepset.inference.exact.planning import plan_for
-from sepset.inference.queries import log_partition
+from sepset.inference.methods import Exact
 from sepset.models.base import Model
 from sepset.models.network import BayesianNetwork
 from sepset.views import documents, text
+
+_SECONDS_FOR_Z = 5.0
 
 
 def query(
@@ -77,8 +80,12 @@ def query(
     order: Order = None,
     memory_gb: MemoryGb = None,
     seconds: Seconds = None,
+    method: methods.Summing = "exact",
+    time_limit: methods.TimeLimit = None,
+    max_iter: methods.MaxIter = None,
+    seed: methods.Seed = 0,
 ) -> None:
-    """Give the exact distributions of variables, under evidence.
+    """Give the distributions of variables, under evidence.
 
     Example: sepset query survey.toml satisfied --given 'income=<20k'
     """
@@ -97,34 +104,50 @@ def query(
                 "A result file is about every variable: name none, and drop --interval."
             )
         asked = arguments.question(network, given, evidence, do)
-        asked["method"] = arguments.method(network, order, memory_gb, seconds)
+        exact = arguments.method(network, order, memory_gb, seconds)
+        asked["method"] = methods.chosen(method, exact, time_limit, max_iter, seed)
+        plain = _is_plain(network, method)
         frame = data and tables.open_table(
             data, missing=missing, encoding=encoding, header=header, variables=network.column_names
         )
         spread: dict[str, Any] = {"interval": interval, "data": frame}
-        with interpreted(interval is None and not joint and is_small(network)):
+        with interpreted(interval is None and not joint and plain):
             if output:
-                verb = log_partition if files.extension(output) == ".pr" else questions.marginals
+                verb = (
+                    questions.log_partition
+                    if files.extension(output) == ".pr"
+                    else questions.marginals
+                )
                 _save(verb(network, **asked), output, network, as_json)
                 return
-            answers = (
-                [
-                    questions.query(network, each, **asked, **spread)
-                    for each in ([names] if joint else names)
+            if joint or (names and (method == "exact" or len(names) == 1)):
+                groups = [names] if joint else names
+                answers = [questions.query(network, each, **asked, **spread) for each in groups]
+            else:  # One run keeps to one time limit.
+                every = questions.marginals(network, **asked, **spread)
+                answers = [
+                    every[name] if name in every else questions.query(network, name, **asked)
+                    for name in names or every
                 ]
-                if names
-                else list(questions.marginals(network, **asked, **spread).values())
-            )
             if (quantile or at) and all(isinstance(each, Distribution) for each in answers):
                 raise ModelError(
                     "--quantile and --at are for numbers, and these variables have states."
                 )
             if as_json:
-                each = [questions.query(network, n, **asked) for n in names] if joint else answers
+                each = (
+                    [
+                        answers[0][name]
+                        if isinstance(answers[0], NumericDistribution)
+                        else answers[0].marginal(name)
+                        for name in answers[0].variables
+                    ]
+                    if joint
+                    else answers
+                )
                 document = documents.marginals(each, quantile or (), at or ())
                 document |= {"joint": documents.joint(answers[0])} if joint else {}
                 total = "log_evidence" if isinstance(network, BayesianNetwork) else "log_partition"
-                document[total] = _total(network, asked)
+                document[total] = _total(network, asked) if document["exact"] else None
     if as_json:
         console.show_json(document)
     else:
@@ -162,6 +185,10 @@ def most_likely(
     order: Order = None,
     memory_gb: MemoryGb = None,
     seconds: Seconds = None,
+    method: methods.Maximising = "exact",
+    time_limit: methods.TimeLimit = None,
+    max_iter: methods.MaxIter = None,
+    seed: methods.Seed = 0,
 ) -> None:
     """Give the most probable joint state, or the few best, under evidence.
 
@@ -180,23 +207,27 @@ def most_likely(
             *(read_query(query_file, network) if query_file else ()),
         ]
         asked = arguments.question(network, given, evidence, do)
-        asked["method"] = arguments.method(network, order, memory_gb, seconds)
+        exact = arguments.method(network, order, memory_gb, seconds)
+        asked["method"] = methods.chosen(method, exact, time_limit, max_iter, seed)
+        plain = _is_plain(network, method)
         if by_state:
-            with interpreted(is_small(network)):
+            with interpreted(plain):
                 scores = assignments.max_marginals(network, **asked)
             if as_json:
                 console.show_json(documents.max_marginals(scores))
             else:
                 print(text.max_marginals(scores))
             return
+        if k != 1 and method != "exact":
+            raise ModelError("-k needs --method exact. An approximate method gives one answer.")
         chosen = names if partial else None
-        with interpreted(k <= 20 and not partial and is_small(network)):
+        with interpreted(k <= 20 and not partial and plain):
             best = (
-                [assignments.most_likely(network, over=chosen, **asked)]
+                [questions.most_likely(network, over=chosen, **asked)]
                 if k == 1
                 else assignments.k_best(network, k, over=chosen, **asked)
             )
-            total = None if output else _total(network, asked)
+            total = None if output or not best[0].exact else _total(network, asked)
     chances = [None if total is None else min(math.exp(a.log_score - total), 1) for a in best]
     if output:
         _save(best[0], output, network, as_json)
@@ -204,6 +235,12 @@ def most_likely(
         console.show_json(documents.assignments(best, chances))
     else:
         print(text.assignments(best, chances))
+
+
+def _is_plain(model: Model, method: str) -> bool:
+    """Whether the answer will be exact, and needs no compiling."""
+    exact = method == "exact" or (method == "approximate" and not model.layout.nodes)
+    return exact and is_small(model)
 
 
 def is_small(model: Model) -> bool:
@@ -223,8 +260,11 @@ def _total(model: Model, asked: dict[str, Any]) -> float | None:
     """ln Z, which needs parts of the model that an answer may have done without."""
     if any(isinstance(value, Marginal) for value in asked["given"].values()):
         return None
+    method = (
+        asked["method"] if isinstance(asked["method"], Exact) else Exact(seconds=_SECONDS_FOR_Z)
+    )
     try:
-        return float(log_partition(model, **asked))
+        return float(questions.log_partition(model, asked["given"], do=asked["do"], method=method))
     except TooLarge:
         return None
 
@@ -239,6 +279,6 @@ def _check_result(output: Path | None, kinds: tuple[str, ...], *inputs: Path | N
 
 def _save(answer: Any, output: Path, model: Model, as_json: bool) -> None:
     write_result(answer, output, model)
-    console.note(f"Wrote {output}.")
+    console.note(answer.with_caveat(f"Wrote {output}."))
     if as_json:
-        console.show_json({"output": str(output)})
+        console.show_json({"output": str(output)} | documents.trust([answer]))

@@ -30,7 +30,7 @@ _PLAIN_KINDS = (
     "multiplexer",
 )
 CPD_KINDS = (
-    f"{', '.join(_PLAIN_KINDS)}, or, and, min, max, sum, count, mixture:3, gaussian:tied, "
+    f"{', '.join(_PLAIN_KINDS)}, or, and, xor, min, max, sum, count, mixture:3, gaussian:tied, "
     "logistic:l1:2 or softmax:l2:2"
 )
 
@@ -103,7 +103,7 @@ def cpds(model: Model, texts: Iterable[str] | None) -> dict[str, CPD]:
             found[name] = Gaussian(form="tied")
         elif kind in _PLAIN_KINDS and not details:
             found[name] = KINDS[kind]()
-        elif kind in ("or", "and", "min", "max", "sum", "count") and not details:
+        elif kind in ("or", "and", "xor", "min", "max", "sum", "count") and not details:
             found[name] = Deterministic(kind)
         else:
             raise ModelError(f"--cpd takes {CPD_KINDS}; not {text!r}.")

@@ -12,6 +12,7 @@ from sepset.cli import (
     console,
     fit_options,
     hidden_counts,
+    methods,
     model_options,
     tables,
 )
@@ -30,6 +31,7 @@ from sepset.cli.arguments import (
     UnknownValues,
     Weights,
 )
+from sepset.core.errors import ModelError
 from sepset.core.states import number_in
 from sepset.core.text import labelled
 from sepset.data.tables import open_table
@@ -87,6 +89,7 @@ def fit(
     unknown: UnknownValues = "error",
     encoding: Encoding = None,
     method: Annotated[Method, Option(help="How to climb.", rich_help_panel=_SEARCH)] = "em",
+    inference: methods.ForRows = "exact",
     fresh: model_options.Fresh = False,
     restarts: model_options.Restarts = None,
     max_iter: model_options.MaxIter = DEFAULT_MAX_ITER,
@@ -131,6 +134,12 @@ def fit(
         network, more = given.model(frame, options)
         options |= more | {"prior": fit_options.prior(prior), "method": method, "seed": seed}
         options |= {"max_iter": max_iter, "tol": tol, "restarts": restarts}
+        if inference != "exact":
+            if wanted:
+                raise ModelError(
+                    "To choose a number of states, the likelihoods must be exact. Drop --inference."
+                )
+            options["inference"] = methods.for_rows(inference, "--inference")
         share = number_in(validation)
         if wanted:
             options["criterion"] = criterion or "bic"

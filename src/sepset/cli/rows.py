@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from sepset import formats
-from sepset.cli import arguments, console
+from sepset.cli import arguments, console, methods
 from sepset.cli.arguments import (
     SEQUENCES,
     DataFile,
@@ -51,6 +51,7 @@ def predict(
     missing: Missing = None,
     unknown: UnknownValues = "error",
     encoding: Encoding = None,
+    method: methods.ForRows = "exact",
 ) -> None:
     """Give a variable's best state and its probabilities, or a number's mean, for each row.
 
@@ -61,7 +62,14 @@ def predict(
     with console.showing_progress():
         job = Opened.of(model, data, output, (header, missing, encoding), (sequence, time, step))
         names, kept = job.variables(target), job.kept(keep)
-        table = rows.predict(job.model, job.frame, names, unknown=unknown, **job.timing)
+        table = rows.predict(
+            job.model,
+            job.frame,
+            names,
+            method=methods.for_rows(method, "--method"),
+            unknown=unknown,
+            **job.timing,
+        )
     job.deliver(kept, table, names, output, as_json)
 
 

@@ -30,7 +30,7 @@ def starts_of(lengths: Ints | Flags) -> Ints:
 def runs(first: Ints, lengths: Ints) -> Ints:
     """The ranges with these starts and lengths, end to end."""
     starts = starts_of(lengths)
-    return np.arange(starts[-1]) + (first - starts[:-1]).repeat(lengths)
+    return np.asarray(np.arange(starts[-1]) + (first - starts[:-1]).repeat(lengths))
 
 
 def places_of(sizes: Mapping[_Key, int], start: int = 0) -> tuple[dict[_Key, slice], int]:

@@ -2,7 +2,9 @@
 
 import math
 
-from sepset.core.arrays import Floats
+import numpy as np
+
+from sepset.core.arrays import Floats, Ints, log
 from sepset.core.compiler import helper, kernel
 from sepset.core.vectors import Value, floor, if_above, larger, two_to
 
@@ -29,3 +31,35 @@ _SERIES = tuple(1 / math.factorial(term) for term in range(10, -1, -1))
 def exponentiate(logs: Floats, out: Floats) -> None:
     for i in range(logs.size):
         out[i] = exp(logs[i])
+
+
+def normalised_runs(logs: Floats, starts: Ints) -> Floats:
+    """For runs of logarithms that lie end to end, each one's share of its run."""
+    shares, sums = np.empty(len(logs)), np.empty((2, len(starts) - 1))
+    _normalise(logs, starts, shares, sums[0], sums[1])
+    return shares
+
+
+def log_sums_of_runs(logs: Floats, starts: Ints) -> Floats:
+    sums = np.empty((2, len(starts) - 1))
+    _normalise(logs, starts, np.empty(len(logs)), sums[0], sums[1])
+    return np.asarray(sums[0] + log(sums[1]))
+
+
+@kernel
+def _normalise(logs: Floats, starts: Ints, shares: Floats, tops: Floats, sums: Floats) -> None:
+    for run in range(tops.size):
+        tops[run] = -1e300
+        for i in range(np.uint64(starts[run]), np.uint64(starts[run + 1])):
+            tops[run] = larger(logs[i], tops[run])
+        for i in range(np.uint64(starts[run]), np.uint64(starts[run + 1])):
+            shares[i] = logs[i] - tops[run]
+    for j in range(shares.size):
+        shares[j] = exp(shares[j])
+    for run in range(tops.size):
+        total = 0.0
+        for i in range(np.uint64(starts[run]), np.uint64(starts[run + 1])):
+            total += shares[i]
+        for i in range(np.uint64(starts[run]), np.uint64(starts[run + 1])):
+            shares[i] /= total
+        sums[run] = total

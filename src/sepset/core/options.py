@@ -36,4 +36,6 @@ def generator(seed: object) -> np.random.Generator:
 
 def choice(value: object, name: str, known: Collection[str]) -> None:
     if not isinstance(value, str) or value not in known:
-        raise ModelError(f"{name}= is one of {listing(known)}, not {value!r}.")
+        raise ModelError(
+            f"{name}{'=' * name.isidentifier()} is one of {listing(known, 20)}, not {value!r}."
+        )

@@ -45,6 +45,15 @@ class Distribution(Diagnosed, Mapping[Any, float]):
         states = configuration_at(int(self._values.argmax()), self._domains)
         return states if self._joint else states[0]
 
+    def marginal(self, variable: str) -> Distribution:
+        """That of one of its variables."""
+        if variable not in self.variables:
+            raise unknown("variable", variable, self.variables, "in this answer")
+        axis = self.variables.index(variable)
+        values = self.probabilities.swapaxes(0, axis).reshape(len(self._domains[axis]), -1)
+        domains = [self._domains[axis]]
+        return Distribution(variable, domains, values.sum(axis=1), diagnostics=self.diagnostics)
+
     @property
     def intervals(self) -> dict[Any, tuple[float, float]]:
         """Each state's credible interval, from a question asked with `interval=`."""

@@ -8,6 +8,8 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import IO, TYPE_CHECKING, Any
 
+import numpy as np
+
 from sepset.core import files, progress
 from sepset.core.errors import DataError, FormatError
 from sepset.core.files import PathLike
@@ -47,6 +49,12 @@ def as_frame(data: Data, variables: Iterable[str] = ()) -> Frame:
     if type(data).__module__.startswith("pyarrow") and hasattr(data, "schema"):
         return ArrowFrame(data)
     if isinstance(data, Mapping):
+        plain = (
+            type(v) is np.ndarray and v.ndim == 1 and v.dtype.char in "bBhHiIlqfd"
+            for v in data.values()
+        )
+        if all(plain) and len({len(cells) for cells in data.values()}) == 1:
+            return PolarsFrame(pl.DataFrame({str(name): cells for name, cells in data.items()}))
         if all(isinstance(v, Iterable) and not isinstance(v, str | Mapping) for v in data.values()):
             return RecordsFrame(data)
     elif isinstance(data, Iterable):

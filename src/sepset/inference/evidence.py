@@ -263,7 +263,7 @@ def replaces(model: Model, name: str, value: Any) -> bool:
 
 def intervened(
     model: Model, do: Given, given: Given | None, parameters: Parameters | None = None
-) -> tuple[Model, Given]:
+) -> tuple[BayesianNetwork, Given]:
     """The model with any tables that `do` replaces, and the states that it imposes."""
     model = require_network(model, "An intervention")
     imposed, tables, observed = {}, {}, dict(entries(given, "given"))

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from sepset.core.diagnostics import Diagnosed, merged
 from sepset.core.factor import Factor
 from sepset.core.numeric import NumericDistribution
 from sepset.core.results import Assignment, Distribution
@@ -39,7 +40,13 @@ def marginals(answers: Sequence[Any], *asked: Sequence[float]) -> dict[str, Any]
             found[answer.variables[0]] = by_state(answer)
         else:
             found |= {name: _number(answer[name], *asked) for name in answer.variables}
-    document: dict[str, Any] = {"marginals": found, "exact": all(each.exact for each in answers)}
+    document: dict[str, Any] = {"marginals": found} | trust(answers)
+    if errors := {
+        each.variables[0]: by_state(own)
+        for each in answers
+        if (own := getattr(each, "standard_errors", None))
+    }:
+        document["standard_errors"] = errors
     if answers[0].has_intervals:
         document["intervals"] = {
             answer.variables[0]: by_state(answer.intervals) for answer in answers
@@ -71,9 +78,17 @@ def joint(answer: Distribution | NumericDistribution) -> Any:
 def assignments(best: Sequence[Assignment], chances: Sequence[float | None]) -> dict[str, Any]:
     answers = [
         {"states": dict(each), "log_score": each.log_score, "probability": chance}
+        | ({} if each.exact else {"bound": each.bound})
         for each, chance in zip(best, chances, strict=True)
     ]
-    return {"assignments": answers, "exact": all(each.exact for each in best)}
+    return {"assignments": answers} | trust(best)
+
+
+def trust(answers: Sequence[Diagnosed]) -> dict[str, Any]:
+    if not (facts := merged([each.diagnostics for each in answers])):
+        return {"exact": True}
+    known = {name: value for name, value in vars(facts).items() if value is not None}
+    return {"exact": False, "diagnostics": known}
 
 
 def max_marginals(scores: Mapping[str, Mapping[State, float]]) -> dict[str, Any]:

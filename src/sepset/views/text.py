@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
+from sepset.core.diagnostics import merged
 from sepset.core.errors import counted
 from sepset.core.factor import Factor
 from sepset.core.numeric import NumericDistribution, summaries
@@ -42,7 +43,8 @@ def answers(
             for name, row in zip(answer.variables, answer.covariance, strict=True)
         ]
         parts.append(grid(["covariance", *answer.variables], rows, len(rows), len(rows)))
-    return "\n\n".join(parts)
+    facts = merged([each.diagnostics for each in found])
+    return "\n\n".join([*parts, str(facts)] if facts else parts)
 
 
 def _states(distributions: Sequence[Distribution], level: float | None, unicode: bool) -> str:
@@ -73,10 +75,12 @@ def assignments(best: Sequence[Assignment], chances: Sequence[float | None]) -> 
     """A column for each answer."""
     rows = [[name, *(each[name] for each in best)] for name in best[0]]
     rows.append(["ln score", *(f"{each.log_score:.6g}" for each in best)])
+    if not best[0].exact:
+        rows.append(["ln score, at most", f"{best[0].bound:.6g}"])
     if chances[0] is not None:
         rows.append(["probability", *(probability(chance or 0) for chance in chances)])
     titles = ["state"] if len(best) == 1 else [f"#{rank + 1}" for rank in range(len(best))]
-    return grid(["variable", *titles], rows, len(rows), len(rows))
+    return best[0].with_caveat(grid(["variable", *titles], rows, len(rows), len(rows)))
 
 
 def max_marginals(scores: Mapping[str, Mapping[State, float]]) -> str:

@@ -174,7 +174,7 @@ def _form(
 def spell_out(
     whole: Factors, cluster: int, part: Factors, factor: int, stride: Ints, index: Ints
 ) -> None:
-    """For each entry of a cluster, its place in a factor's table. `stride` is zeros, by variable."""
+    """Each entry of a cluster's place in a factor's table. `stride` is zeros, by variable."""
     for i in range(part.start[factor], part.start[factor + 1]):
         stride[part.variable[i]] = part.stride[i]
     index[0], length = 0, 1

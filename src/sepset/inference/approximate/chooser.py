@@ -78,7 +78,8 @@ def _in_parts(
         totals = exactly.solved(
             field, make_job(field.graph, () if totalling else None), field.order
         )
-        return Estimate(None, totals.posterior[0, :, 0], None, *[float(totals.log_z[0, 0])] * 3)
+        log_z = float(totals.log_z[0, 0])
+        return Estimate(None, totals.posterior[0, :, 0], None, log_z, log_z, log_z)
     if not (halves := sorted(field.halves(), key=lambda half: half.entries)):
         return approximately(field, budget)
     shares = max(0.1, halves[0].entries / field.entries), 1

@@ -15,7 +15,7 @@ from sepset.inference.exact.solver import solve
 
 
 def seconds_for(order: Order) -> float:
-    return 4e-4 + 1e-6 * len(order.variables) + 1.5e-9 * order.entries
+    return 4e-4 + 1e-6 * len(order.variables) + 1.2e-9 * order.entries
 
 
 def solved(field: Field, job: Job, order: Order) -> Totals:

@@ -12,6 +12,7 @@ import numpy as np
 
 from sepset.core.arrays import Flags, Floats, Ints, ints, starts_of
 from sepset.core.compiler import kernel
+from sepset.core.exponential import normalised_runs
 from sepset.core.factor_graph import NO_CHILD, FactorGraph, Factors, Parameters
 from sepset.core.machine import require_memory
 from sepset.inference.approximate.shapes import shapes_of
@@ -97,7 +98,7 @@ class Field:
 
     def halves(self) -> list[Field]:
         """Two fields that share no factor, without the constant; or none, if all is connected."""
-        part = support.parts_of(self.graph)
+        part = support.parts_of(self.graph, self.everything)
         sizes = np.bincount(part)
         if sizes.max() == self.count:
             return []
@@ -247,9 +248,13 @@ class Field:
         return Skeleton.of(self.graph, self.everything)
 
     @cached_property
+    def rough_order(self) -> Order:
+        return best_order(self.skeleton, 0)
+
+    @cached_property
     def order(self) -> Order:
         """An elimination order, found with little effort."""
-        return best_order(self.skeleton, 3e7)
+        return best_order(self.skeleton, 1e7, self.rough_order)
 
     @cached_property
     def problem(self) -> Problem:
@@ -273,6 +278,19 @@ class Field:
         tables = self.logs[self.entries_at(states)].sum()
         return float(self.constant + self.unary[self.first + states].sum() + tables)
 
+    def crossed(self, states: Ints, other: Ints) -> Ints:
+        """Where two joint states differ in parts that share no factor, the better of each part."""
+        part, own = support.parts_of(self.graph, differ := states != other), self.graph.arrays
+        logs, unary = self.finite
+        gains = np.bincount(
+            part, unary[self.first + other] - unary[self.first + states], self.count
+        )
+        home = np.maximum.reduceat(np.where(differ, part, 0)[own.variable], own.start[:-1])
+        gains += np.bincount(
+            home, logs[self.entries_at(other)] - logs[self.entries_at(states)], self.count
+        )
+        return np.where(gains[part] > 0, other, states)
+
     def best_of(self, by_state: Floats) -> Floats:
         return np.maximum.reduceat(by_state, self.first)
 
@@ -282,8 +300,7 @@ class Field:
 
     def normalised(self, logs: Floats) -> Floats:
         """Each variable's probabilities, from logarithms that lack a constant."""
-        weights = np.exp(logs - self.best_of(logs)[self.variable_of])
-        return np.asarray(weights / np.add.reduceat(weights, self.first)[self.variable_of])
+        return normalised_runs(logs, self.graph.state_start)
 
     # Back to the source.
 
@@ -308,7 +325,7 @@ class Field:
         assert self.layout
         wanted, own = ints(self.layout.number(name, where) for name in names), self.source.variables
         places = np.searchsorted(own, wanted)
-        return places[np.append(own, -1)[places] == wanted]
+        return np.asarray(places[np.append(own, -1)[places] == wanted])
 
 
 _NO_SOURCE = Source(FactorGraph.of((), (), ()), ints(()), ints(()), ints(()), ints(()))

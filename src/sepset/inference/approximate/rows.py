@@ -7,8 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from sepset.core.arrays import Flags, Floats, runs, starts_of
+from sepset.core.arrays import Array, Flags, Floats, Ints, runs, starts_of
 from sepset.core.errors import ModelError
+from sepset.core.exponential import normalised_runs
 from sepset.core.factor_graph import FactorGraph, Parameters
 from sepset.core.vectors import LANES
 from sepset.data.coding import CodedRows
@@ -17,7 +18,7 @@ from sepset.inference.approximate.chooser import Approximate
 from sepset.inference.approximate.shapes import shapes_of
 from sepset.inference.exact import support
 from sepset.inference.exact.batch import Batch, BatchMaker
-from sepset.inference.exact.job import Job, Totals
+from sepset.inference.exact.job import NO_COUNTS, Job, Totals
 from sepset.inference.exact.support import Domains
 from sepset.inference.propagation.belief_propagation import BeliefPropagation
 from sepset.inference.propagation.bethe import Bethe
@@ -66,6 +67,8 @@ def batch_maker(method: object, option: str) -> BatchMaker:
 
 
 class _Propagated(Batch):
+    """A factor that rows leave one variable of is looked up into that variable's own scores."""
+
     def __init__(
         self, graph: FactorGraph, rows: CodedRows, job: Job, owner: RowPropagation
     ) -> None:
@@ -74,7 +77,28 @@ class _Propagated(Batch):
 
     def _choose_method(self, sliced: Flags, passes: int) -> None:
         graph = self._plan.graph
-        entries = float(graph.arrays.size.sum() + 8 * len(graph.owner))
+        own, unknown = graph.arrays, ~sliced[graph.arrays.variable]
+        single = np.bincount(graph.owner, unknown, graph.factor_count) == 1
+        rest, self._single = graph.only(~single), graph.only(single)
+        used = self.job.place >= 0
+        used[rest.arrays.variable] = used[own.variable[unknown]] = True
+        number, self._used = used.cumsum() - 1, used
+        arrays = rest.arrays
+        self._graph = FactorGraph(
+            own.cards[used],
+            arrays.start,
+            number[arrays.variable],
+            arrays.offset,
+            0 * arrays.child - 1,
+        )
+        member = np.flatnonzero(unknown & single[graph.owner])
+        cards = own.cards[own.variable[member]]
+        # For each state of each of those factors: the factor, its step in the table, and its place.
+        self._factor, states = np.arange(len(member)).repeat(cards), runs(0 * cards, cards)
+        self._steps = own.offset[single][self._factor] + states * own.stride[member][self._factor]
+        self._places = self._graph.state_start[number[own.variable[member]]][self._factor] + states
+        self._strides = self._single.arrays.stride * sliced[self._single.arrays.variable]
+        entries = float(arrays.size.sum() + 8 * len(arrays.variable) + len(states))
         self.cost = _USUAL_ITERATIONS * entries
         fitting = int(_ENTRIES_IN_A_BLOCK / entries) // LANES * LANES
         self.multiple = max(fitting, LANES) if entries < 10 * _ENTRIES_IN_A_BLOCK else 1
@@ -95,68 +119,86 @@ class _Propagated(Batch):
         return totals
 
     def _solve_block(self, shared: Floats, own: Floats, start: int, out: Totals) -> None:
-        graph, job, rows, count = self._plan.graph, self.job, self.rows, len(out.log_z)
-        cards, place = graph.arrays.cards, graph.state_start
-        codes = np.vstack([rows.codes[:, start : start + count], np.full(count, rows.blank)])[
+        graph, job, rows, count = self._graph, self.job, self.rows, len(out.log_z)
+        logs, span = np.concatenate([shared, own.T.reshape(-1)]), slice(start, start + count)
+        codes = np.vstack([rows.codes[:, span], np.full(count, rows.blank, rows.codes.dtype)])[
             rows.column_of
-        ].T
-        shown = codes.repeat(cards, axis=1)
-        allowed = (shown == rows.blank) | (shown == np.arange(place[-1]) - place[:-1].repeat(cards))
-        logs = np.concatenate([shared, own.T.reshape(-1)])
+        ]
+        entries, unary = self._looked_up_scores(codes, logs, len(shared), len(own))
         spare = self._spare.setdefault(count, [])
         try:
             messages = spare.pop()
         except IndexError:
             messages = self._copies(count, shared, len(own))
-        messages.load(logs, np.where(allowed, 0, -np.inf).reshape(-1))
+        messages.load(logs, unary.reshape(-1))
+        block = _Block(messages, count)
         method = self._owner.method
-        budget = replace(Budget.counted(math.inf), iterations=method.max_iter or _MOST_ITERATIONS)
-        settled = np.ones(count, bool)
-        if not method.settle(messages, budget).converged:
-            before = messages.beliefs.copy()
-            messages.iterate(0.0)
-            settled = (
-                np.abs(messages.beliefs - before).reshape(count, -1).max(axis=1) < 100 * method.tol
-            )
-        origin = (
-            start + np.arange(count) if rows.origin is None else rows.origin[start : start + count]
+        method.settle(
+            block, replace(Budget.counted(math.inf), iterations=method.max_iter or _MOST_ITERATIONS)
         )
-        self._owner.unsettled.difference_update(origin[settled].tolist())
-        self._owner.unsettled.update(origin[~settled].tolist())
+        origin = np.arange(start, start + count) if rows.origin is None else rows.origin[span]
+        self._owner.unsettled.difference_update(origin.tolist())
+        self._owner.unsettled.update(origin[block.changes >= method.tol].tolist())
 
-        weights = rows.weights[start : start + count] if rows.weights.size else np.ones(count)
-        counts = np.zeros(len(logs) * bool(out.counts.size))
+        weights = rows.weights[span] if rows.weights.size else np.ones(count)
+        counts, chances = np.zeros(len(logs) * bool(out.counts.size)), block.chances
         by_variable, by_factor = messages.log_sums(np.tile(weights, graph.factor_count), counts)
-        used = np.bincount(graph.arrays.variable, minlength=len(cards)) > 0
-        out.log_z[:] = by_variable.reshape(count, -1) @ used + by_factor.reshape(-1, count).sum(
-            axis=0
-        )
+        spare.append(messages)
+        by_factor = by_factor.reshape(-1, count)
+        out.log_z[:] = by_variable.reshape(count, -1).sum(axis=1) + by_factor.sum(axis=0)
         if counts.size:
+            counts += np.bincount(
+                entries.ravel(), (chances[:, self._places] * weights[:, None]).ravel(), len(logs)
+            )
             out.counts[: len(shared) - job.counted_from] += counts[job.counted_from : len(shared)]
             out.posterior[job.states :] = counts[len(shared) :].reshape(count, -1).T
-        beliefs = messages.beliefs.reshape(count, -1).T
-        chances = (
-            np.exp(beliefs - np.maximum.reduceat(beliefs, place[:-1]).repeat(cards, axis=0))
-            * allowed.T
-        )
-        chances /= np.add.reduceat(chances, place[:-1]).repeat(cards, axis=0)
-        wanted = (job.place >= 0).repeat(cards)
-        out.posterior[((job.place - place[:-1]).repeat(cards) + np.arange(place[-1]))[wanted]] = (
-            chances[wanted]
-        )
+        place, cards = job.place[self._used], graph.arrays.cards
+        out.posterior[runs(place[place >= 0], cards[place >= 0])] = chances[
+            :, (place >= 0).repeat(cards)
+        ].T
         # Messages have a floor, so they would make light of zeros that conflict.
-        for row in np.flatnonzero(by_factor.reshape(-1, count).min(axis=0) < -500).tolist():
+        for row in np.flatnonzero(
+            np.minimum(by_factor.min(axis=0, initial=0), out.log_z / 1e20) < -500
+        ).tolist():
             positive = np.concatenate([shared, own[:, row] if len(own) else []]) > -np.inf
-            flags = np.ones(graph.factor_count, bool), np.ones(len(cards), bool)
-            if not support.narrow(graph, *flags, positive, Domains.allowing(graph, allowed[row])):
+            domains, flags = (
+                Domains.allowing(graph, unary[row] > -np.inf),
+                np.ones(graph.factor_count + len(cards), bool),
+            )
+            if not (
+                domains.sizes.all()
+                and support.narrow(
+                    graph, flags[len(cards) :], flags[: len(cards)], positive, domains
+                )
+            ):
                 out.log_z[row] = -np.inf
-        spare.append(messages)
+
+    def _looked_up_scores(
+        self, codes: Array, logs: Floats, shared: int, own: int
+    ) -> tuple[Ints, Floats]:
+        """By row: the entries that are looked up, and each state's score given the row."""
+        graph, single, count = self._graph, self._single.arrays, codes.shape[1]
+        known = np.zeros((len(single.variable) + 1, count), np.int64)
+        np.cumsum(codes[single.variable] * self._strides[:, None], axis=0, out=known[1:])
+        entries = np.diff(known[single.start], axis=0).T[:, self._factor] + self._steps
+        entries += np.arange(count)[:, None] * own * (self._steps >= shared)
+        cards, states = graph.arrays.cards, graph.state_start[-1]
+        places = np.arange(count)[:, None] * states + self._places
+        unary = np.bincount(places.ravel(), logs[entries].ravel(), count * states).reshape(
+            count, -1
+        )
+        shown = codes[self._used].T.repeat(cards, axis=1)
+        return entries, np.where(
+            (shown == self.rows.blank) | (shown == runs(0 * cards, cards)), unary, -np.inf
+        )
 
     def _copies(self, count: int, shared: Floats, own_size: int) -> Bethe:
         """Variables are numbered row by row, and the copies of a factor lie side by side."""
-        graph, row = self._plan.graph, np.arange(count)
-        own, widths = graph.arrays, np.diff(graph.arrays.start).repeat(count)
-        rows = np.tile(row, graph.factor_count)
+        graph, own = self._graph, self._graph.arrays
+        widths, rows = (
+            np.diff(own.start).repeat(count),
+            np.tile(np.arange(count), graph.factor_count),
+        )
         variable = (
             own.variable[runs(own.start[:-1].repeat(count), widths)]
             + rows.repeat(widths) * graph.variable_count
@@ -164,10 +206,33 @@ class _Propagated(Batch):
         offset = own.offset.repeat(count)
         offset += (offset >= len(shared)) * rows * own_size
         copies = FactorGraph(
-            np.tile(own.cards, count), starts_of(widths), variable, offset, np.full(len(offset), -1)
+            np.tile(own.cards, count), starts_of(widths), variable, offset, 0 * offset - 1
         )
-        shapes = np.zeros(graph.factor_count, np.int64)
-        if self.job.counted_from > len(shared) + own_size:  # Counts need every entry of a table.
-            fixed = own.offset < len(shared)
+        shapes, fixed = np.zeros(graph.factor_count, np.int64), own.offset < len(shared)
+        if self.job.counted_from == NO_COUNTS:  # Counts need every entry of a table.
             shapes[fixed] = shapes_of(graph.only(fixed), shared)
         return Bethe(copies, shapes.repeat(count), self._owner.method.schedule, maximise=False)
+
+
+class _Block:
+    """A row has settled when its marginals have, twice running. Certain messages grow for ever."""
+
+    def __init__(self, messages: Bethe, count: int) -> None:
+        self._messages, self._count, self.seconds, self.iterations = (
+            messages,
+            count,
+            messages.seconds,
+            0,
+        )
+        self.chances, self._last = self._now(), np.ones(count)
+
+    def _now(self) -> Floats:
+        return normalised_runs(self._messages.beliefs, self._messages.graph.state_start).reshape(
+            self._count, -1
+        )
+
+    def iterate(self, damping: float) -> float:
+        moved, before, self.chances = self._messages.iterate(damping), self.chances, self._now()
+        latest = np.abs(self.chances - before).max(axis=1)
+        self.changes, self._last = np.minimum(np.maximum(latest, self._last), moved), latest
+        return float(self.changes.max())

@@ -109,11 +109,9 @@ class Question:
         if not field.count:
             return Estimate(None, field.source_vector(np.empty(0)))
         found = self.method.marginals(field, budget)
+        if found.draws is not None:
+            found = found.amended(draws=_Draws(field, found.draws))
         assert found.marginals is not None
-        if found.draws is not None and found.diagnostics:
-            found = found._replace(
-                diagnostics=replace(found.diagnostics, draws=_Draws(field, found.draws))
-            )
         errors = None if found.errors is None else field.source_vector(found.errors, 0.0)
         return found._replace(marginals=field.source_vector(found.marginals), errors=errors)
 
@@ -161,9 +159,14 @@ class Question:
             else layout.numbers
         )
         return Marginals(
-            places, layout.domains, layout.graph.state_start, found.marginals,
-            errors=found.errors, diagnostics=found.diagnostics, other=number,
-        )  # fmt: skip
+            places,
+            layout.domains,
+            layout.graph.state_start,
+            found.marginals,
+            errors=found.errors,
+            diagnostics=found.diagnostics,
+            other=number,
+        )
 
     def query(self, names: Sequence[str]) -> Distribution | NumericDistribution:
         layout = self.model.layout
@@ -214,7 +217,8 @@ class Question:
         runs = sum(math.prod(cards[:count]) for count in range(len(cards)))
         if runs > _MOST_RUNS:
             raise TooLarge(
-                f"This joint distribution needs {runs:,} runs of the method. Ask about fewer variables, or use Gibbs."
+                f"This joint distribution needs {runs:,} runs of the method. Ask about fewer "
+                "variables, or use Gibbs."
             )
         joint, parts = np.ones(1), []
         for count, target in enumerate(targets):
@@ -256,9 +260,8 @@ class Question:
                 return Nats(field.constant)
         except Contradiction:
             return Nats(-math.inf)
-        return Nats(
-            found.log_z, found.diagnostics and (found.lower, found.upper), found.diagnostics
-        )
+        bounds = (found.lower, found.upper) if found.diagnostics else None
+        return Nats(found.log_z, bounds, found.diagnostics)
 
     def log_evidence(self) -> Nats:
         if isinstance(self.model, BayesianNetwork):
@@ -324,7 +327,8 @@ def _with_joint(problem: Problem, targets: Sequence[int]) -> Problem:
     size = math.prod(cards.tolist())
     if size > 1 << 14:
         raise TooLarge(
-            f"A joint distribution over {size:,} states is too large to sample. Ask about fewer variables."
+            f"A joint distribution over {size:,} states is too large to sample. Ask about fewer "
+            "variables."
         )
     digits = np.unravel_index(np.arange(size), cards)
     tables = [

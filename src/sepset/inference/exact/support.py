@@ -170,12 +170,10 @@ def drop_separated(
     _drop_separated(graph.arrays, factors, free, wanted.copy(), positive, leader)
 
 
-def parts_of(graph: FactorGraph) -> Ints:
-    """For each variable, one that stands for all those that factors connect it to."""
-    leader, every = np.arange(graph.variable_count), np.ones(graph.variable_count, bool)
-    _drop_separated(
-        graph.arrays, np.ones(graph.factor_count, bool), every, every, every[:0], leader
-    )
+def parts_of(graph: FactorGraph, free: Flags) -> Ints:
+    """For each variable, one that stands for all those that it reaches through free ones."""
+    leader, factors = np.arange(graph.variable_count), np.ones(graph.factor_count, bool)
+    _drop_separated(graph.arrays, factors, free, np.ones_like(free), free[:0], leader)
     while (leader != leader[leader]).any():
         leader = leader[leader]
     return leader

@@ -13,6 +13,7 @@ from sepset.inference.approximate import exactly
 from sepset.inference.approximate.budget import Budget
 from sepset.inference.approximate.engine import rounding
 from sepset.inference.approximate.field import Contradiction, Field
+from sepset.inference.exact.ordering import best_order
 from sepset.inference.optimisation.dual import Dual
 from sepset.inference.optimisation.tightening import Tightened
 
@@ -56,11 +57,16 @@ class Search:
             else self.score + rounding(self.score)
         )
 
-    def offer(self, states: Ints, node: Node | None = None) -> None:
-        if (score := (node.field if node else self.field).score(states)) > self.score:
+    def offer(self, states: Ints, node: Node | None = None, *, crossing: bool = False) -> None:
+        """With `crossing`, the parts of a worse joint state that are better are taken too."""
+        crossing &= self.score > -math.inf
+        if (score := (node.field if node else self.field).score(states)) > self.score or crossing:
             for field in reversed(node.cuts if node else ()):
                 states = field.source_states(states)
-            self.states, self.score = states, score
+            if crossing:
+                score = self.field.score(states := self.field.crossed(self.states, states))
+            if score > self.score:
+                self.states, self.score = states, score
 
     def narrowed(self, node: Node, budget: Budget, patience: float = 200.0) -> Node | None:
         """Lower the bound while its pace would close the gap within `patience` iterations.
@@ -68,14 +74,14 @@ class Search:
         None if nothing better is left there.
         """
         with suppress(Contradiction):
-            count, spent, done, tried = 2, 0.0, 0, None
+            count, spent, done = 2, 0.0, 0
             while node.field.count:
                 relaxation, field = node.relaxation, node.field
                 count = min(count, budget.affords(relaxation.seconds))
                 relaxation.iterate(count)
                 bounds = relaxation.bounds()
                 for states in relaxation.decodings():
-                    self.offer(states, node)
+                    self.offer(states, node, crossing=len(node.cuts) < 4 and self._prunes)
                 seconds = (count + 4) * relaxation.seconds + _OVERHEAD
                 budget.charge(seconds)
                 spent, done, self.iterations = (
@@ -94,27 +100,35 @@ class Search:
                     node = node.restricted(allowed)
                     budget.charge(_OVERHEAD + relaxation.seconds)
                 elif stops:
-                    return None if self._prunes and self.solved(node, budget, 4 * spent) else node
-                if self._prunes and node.field is not tried and node.field is not field:
-                    if self.solved(node, budget, spent):
-                        return None
-                    tried = node.field
-                count = min(2 * count, 16, int(min(max(1, budget.iterations - done), 16)))
+                    return node
+                if (
+                    self._prunes
+                    and node.field is not field
+                    and self.solved(node, budget, spent / 2)
+                ):
+                    return None
+                count = int(min(2 * count, 16, max(1, budget.iterations - done)))
             self.offer(np.empty(0, np.int64), node)
         return None
 
     def solved(self, node: Node, budget: Budget, seconds: float) -> bool:
         """Whether the exact engine could take it within about so many seconds."""
         field, seconds = node.field, min(seconds, budget.left + 1e-3)
-        if field.count and "order" not in vars(field):
-            if 3e-6 * len(field.graph.arrays.variable) > seconds:
+        if field.count:
+            if 1e-6 * len(field.graph.owner) > seconds:
                 return False
-            budget.charge(1e-9 * field.order.effort)
-        if field.count and exactly.seconds_for(field.order) > seconds + 4e-4:
-            return False
-        budget.charge(exactly.seconds_for(field.order))
+            order = field.rough_order
+            budget.charge(1e-4 + 1e-9 * order.effort)
+            if 0.01 < seconds < exactly.seconds_for(order) < 300 * seconds:
+                order = best_order(field.skeleton, 2e7 * seconds, field.order)
+                budget.charge(0.02 + seconds / 20)
+            if exactly.seconds_for(order) > seconds + 5e-4:
+                return False
+            budget.charge(exactly.seconds_for(order))
         with suppress(Contradiction):
-            self.offer(exactly.best_exactly(field, field.order)[0], node)
+            self.offer(
+                exactly.best_exactly(field, order)[0] if field.count else self.states[:0], node
+            )
         return True
 
     def branch(self, root: Node, budget: Budget) -> float:
@@ -131,6 +145,8 @@ class Search:
                         found = self.narrowed(
                             parent.restricted(allowed)._replace(bound=bound), budget, 20
                         )
+                    if found and found.cuts and self.solved(found, budget, 3e-3):
+                        found = None
             if not found:
                 return max((bound for bound, _, _ in waiting), default=-math.inf)
             node = found

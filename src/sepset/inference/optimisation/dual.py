@@ -49,9 +49,16 @@ class Dual:
         shapes = field.shapes * (own.size > _FEW_ENTRIES) if large else 0 * own.size
         work = np.empty((4, max(own.size.max(initial=0), 5 * own.cards.max(initial=0))))
         self._state = _State(
-            own, field.graph.incidence, field.graph.state_start, field.logs, field.unary.copy(),
-            shapes, slot, np.zeros(slot[-1]), work,
-        )  # fmt: skip
+            own,
+            field.graph.incidence,
+            field.graph.state_start,
+            field.logs,
+            field.unary.copy(),
+            shapes,
+            slot,
+            np.zeros(slot[-1]),
+            work,
+        )
         entries = np.where(shapes > 0, 20 * np.sqrt(own.size), own.size) @ np.diff(own.start)
         self.seconds = 0.6e-9 * entries + 4e-9 * slot[-1] + 6e-8 * len(own.variable) + 5e-6
         """For an iteration."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sepset.core.arrays import Flags, Floats, Ints
+from sepset.core.arrays import Array, Flags, Floats, Ints
 from sepset.core.compiler import helper, kernel
 from sepset.core.factor_graph import FactorGraph
 
@@ -42,7 +42,7 @@ _FIRST_ACTIVE, _LAST_ACTIVE, _FIRST_ORPHAN, _LAST_ORPHAN = range(4)
 
 
 @helper
-def _queue(nodes: Ints, ends: Ints, column: int, first: int, node: int) -> None:
+def _queue(nodes: Array, ends: Ints, column: int, first: int, node: int) -> None:
     """The last in a queue points to itself."""
     if ends[first] < 0:
         ends[first] = node
@@ -52,7 +52,7 @@ def _queue(nodes: Ints, ends: Ints, column: int, first: int, node: int) -> None:
 
 
 @helper
-def _pop(nodes: Ints, ends: Ints, column: int, first: int) -> int:
+def _pop(nodes: Array, ends: Ints, column: int, first: int) -> int:
     node: int = ends[first]
     ends[first] = nodes[node, column] if nodes[node, column] != node else -1
     nodes[node, column] = -1
@@ -60,19 +60,19 @@ def _pop(nodes: Ints, ends: Ints, column: int, first: int) -> int:
 
 
 @helper
-def _activate(nodes: Ints, ends: Ints, node: int) -> None:
+def _activate(nodes: Array, ends: Ints, node: int) -> None:
     if nodes[node, _NEXT_ACTIVE] < 0:
         _queue(nodes, ends, _NEXT_ACTIVE, _FIRST_ACTIVE, node)
 
 
 @helper
-def _orphan(nodes: Ints, ends: Ints, node: int) -> None:
+def _orphan(nodes: Array, ends: Ints, node: int) -> None:
     nodes[node, _PARENT] = _ORPHAN
     _queue(nodes, ends, _NEXT_ORPHAN, _FIRST_ORPHAN, node)
 
 
 @kernel
-def _flow(net: Network, supply: Floats, room: Floats, nodes: Ints, ends: Ints) -> None:
+def _flow(net: Network, supply: Floats, room: Floats, nodes: Array, ends: Ints) -> None:
     for node in range(supply.size):
         if supply[node]:
             nodes[node, _TREE], nodes[node, _PARENT], nodes[node, _DEPTH] = (
@@ -113,7 +113,7 @@ def _flow(net: Network, supply: Floats, room: Floats, nodes: Ints, ends: Ints) -
 
 @helper
 def _augment(
-    net: Network, supply: Floats, room: Floats, nodes: Ints, ends: Ints, bridge: int
+    net: Network, supply: Floats, room: Floats, nodes: Array, ends: Ints, bridge: int
 ) -> None:
     """Find the least room on the path through the bridge, and then send that much."""
     amount = room[bridge]
@@ -142,7 +142,7 @@ def _augment(
 
 
 @helper
-def _adopt(net: Network, room: Floats, nodes: Ints, ends: Ints, node: int, clock: int) -> None:
+def _adopt(net: Network, room: Floats, nodes: Array, ends: Ints, node: int, clock: int) -> None:
     """Give an orphan the neighbour nearest to the root as its parent, or else set it free."""
     tree, least, best = nodes[node, _TREE], 1 << 30, 0
     for arc in range(net.first[node], net.first[node + 1]):

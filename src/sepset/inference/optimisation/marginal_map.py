@@ -84,7 +84,7 @@ def _within(part: Field, states: Ints) -> Ints:
 def _best_of(
     field: Field, chosen: Flags, candidates: Iterable[Ints], free: Flags, budget: Budget
 ) -> tuple[Ints, float]:
-    """The best, once its `free` variables are at their best. It scores -inf if none is affordable."""
+    """The best, with its `free` variables at their best. It scores -inf if all are too dear."""
     winner, score = np.zeros(field.count, np.int64), -math.inf
     for states in candidates:
         with suppress(Contradiction):

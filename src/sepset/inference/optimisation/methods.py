@@ -26,7 +26,7 @@ from sepset.inference.sampling.annealing import annealed
 
 @dataclass(frozen=True, kw_only=True)
 class DualDecomposition(Approximation):
-    """Lower a bound by making the model's parts agree, and keep the best of the states they suggest.
+    """Lower a bound by making the model's parts agree, and keep the best state that they suggest.
 
     parts: the subproblems: "factors", "trees", or a number, for mini-buckets of so many entries.
     update: "coordinate" for block-coordinate descent, or "subgradient".
@@ -161,7 +161,7 @@ class LocalSearch(Approximation):
     def most_likely(self, field: Field, budget: Budget) -> Optimum:
         search, cools = Search(field), isinstance(self, Annealing)
         for states in annealed(field, budget.share(0.95), cools=cools):
-            search.offer(Dual(field).improved(states))
+            search.offer(Dual(field).improved(states), crossing=True)
         return bounded(search, budget, "simulated annealing" if cools else "local search", True)
 
 

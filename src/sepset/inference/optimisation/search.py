@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from contextlib import suppress
+from collections.abc import Callable
 from dataclasses import replace
+from itertools import chain, cycle
 
 import numpy as np
 
@@ -25,7 +26,9 @@ from sepset.inference.propagation.mini_buckets import Elimination, affordable
 from sepset.inference.sampling.annealing import annealed
 from sepset.inference.sampling.importance import Proposal
 
-_SECONDS_TO_PROVE = 8.0
+_Method = Callable[[Search, Node, Budget], Node]
+
+_SECONDS_TO_PROVE = 6.0
 _FIRST_EFFORT, _GROWTH = 0.02, 3.5
 """Seconds for each method's first turn, and how much longer each later turn is."""
 
@@ -95,31 +98,42 @@ def explore(search: Search, budget: Budget, *, only_to_prove: bool = False) -> f
     if cuts.is_associative(field):
         search.offer(cuts.by_cut(field))
         return -math.inf
-    node: Node | None = Node(Dual(field))
-    assert node
-    effort, gap, expands = max(_FIRST_EFFORT, 10 * node.relaxation.seconds), math.inf, True
-    while node := search.narrowed(
-        node, budget.share(0.5, 3 * effort), 100 * effort / _FIRST_EFFORT
-    ):
-        if search.solved(node, budget, 4 * effort):
+    try:
+        return _in_turns(search, Node(Dual(field)), budget, only_to_prove)
+    except Contradiction:  # Nothing better is left.
+        return -math.inf
+
+
+def _in_turns(search: Search, node: Node, budget: Budget, only_to_prove: bool) -> float:
+    effort, gap, last_score = max(_FIRST_EFFORT, 10 * node.relaxation.seconds), math.inf, -math.inf
+    methods: list[_Method] = [_eliminate, _anneal, _Cycles(), _branch]
+    for turn, method in enumerate(chain([_expand] * cuts.is_metric(search.field), cycle(methods))):
+        if not turn or method is _eliminate or search.score > last_score:
+            node = _narrowed(search, node, budget, effort)
+            if halves := node.field.halves():
+                return _in_halves(search, node, halves, budget, only_to_prove)
+        last_score = search.score
+        node = method(
+            search,
+            node,
+            budget.share(1 if method is _branch else 0.6, effort * (1 + 9 * (method is _expand))),
+        )
+        if node.bound <= search.to_beat or budget.left < effort / 50:
+            break
+        if method is _anneal and search.solved(node, budget, 4 * effort):
             return -math.inf
-        if halves := node.field.halves():
-            return _in_halves(search, node, halves, budget, only_to_prove)
-        if expands and cuts.is_metric(field):
-            search.offer(cuts.expanded(field, search.states, budget.share(0.4))[0])
-        for method in (_anneal, _tighten, _eliminate, _branch):
-            if node.bound > search.to_beat and budget.left:
-                try:
-                    node = method(
-                        search, node, budget.share(0.6 if method is not _branch else 1, effort)
-                    )
-                except Contradiction:
-                    return -math.inf
-        stalled = only_to_prove and effort > 0.2 and node.bound - search.score > 0.7 * gap
-        if node.bound <= search.to_beat or budget.left < effort / 20 or stalled:
-            return node.bound
-        effort, gap, expands = effort * _GROWTH, node.bound - search.score, False
-    return -math.inf
+        if method is _branch:
+            if only_to_prove and effort > 0.2 and node.bound - search.score > 0.7 * gap:
+                break
+            effort, gap = effort * _GROWTH, node.bound - search.score
+    return node.bound
+
+
+def _narrowed(search: Search, node: Node, budget: Budget, effort: float) -> Node:
+    found = search.narrowed(node, budget.share(0.5, 10 * effort), 300 * effort / _FIRST_EFFORT)
+    if not found or search.solved(found, budget, 3 * effort):
+        raise Contradiction
+    return found
 
 
 def _in_halves(
@@ -137,10 +151,15 @@ def _in_halves(
     return min(bound, node.bound)
 
 
+def _expand(search: Search, node: Node, budget: Budget) -> Node:
+    search.offer(cuts.expanded(search.field, search.states, budget)[0])
+    return node
+
+
 def _anneal(search: Search, node: Node, budget: Budget) -> Node:
     if 3e-6 * node.field.entries < budget.left:
         for states in annealed(node.field, budget):
-            search.offer(states, node)
+            search.offer(states, node, crossing=True)
     return node
 
 
@@ -149,20 +168,42 @@ def _pushed(node: Node) -> Field:
     return node.relaxation.pushed()
 
 
-def _tighten(search: Search, node: Node, budget: Budget) -> Node:
-    if 2e-6 * node.field.entries > budget.left or not (
-        graph := with_cycles(node.field, budget.left / 40)
-    ):
-        return node
-    budget.charge(5e-6 * graph.clusters.factor_count)
-    return _with_bounds(search, node, Tightened(_pushed(node), graph), budget)
+class _Cycles:
+    """The dual with short cycles, which goes on from its last turn, and a search under it."""
+
+    def __init__(self) -> None:
+        self._node: Node | None = None
+        self._size = 0
+
+    def __call__(self, search: Search, node: Node, budget: Budget) -> Node:
+        if 2e-6 * node.field.entries > budget.left or not (
+            graph := with_cycles(node.field, budget.left / 40)
+        ):
+            return node
+        budget.charge(5e-6 * graph.clusters.factor_count)
+        if (
+            not self._node
+            or len(graph.ends) > self._size
+            or 2 * node.field.entries < self._node.field.entries
+        ):
+            self._node, self._size = (
+                Node(Tightened(_pushed(node), graph), node.cuts),
+                len(graph.ends),
+            )
+        if not (found := search.narrowed(self._node, budget.share(0.8), 1000)):
+            raise Contradiction
+        self._node = found
+        return node._replace(bound=min(node.bound, found.bound, search.branch(found, budget)))
 
 
 def _eliminate(search: Search, node: Node, budget: Budget) -> Node:
     """Mini-buckets give a bound, and guide a population of states."""
     if 2e-7 * node.field.entries + 3e-6 * len(node.field.graph.owner) > budget.left:
         return node
-    order, field = node.field.order.variables, _pushed(node)
+    order, field = (
+        (node.field.order if budget.left > 0.1 else node.field.rough_order).variables,
+        _pushed(node),
+    )
     buckets = affordable(field, order, budget.left / 40)
     tightened = Tightened(field, ClusterGraph.of(buckets))
     tightened.iterate(3)
@@ -171,7 +212,7 @@ def _eliminate(search: Search, node: Node, budget: Budget) -> Node:
     if (bound := elimination.forwards(1.0)) > search.to_beat:
         gap = min(bound - search.score, 1e9)
         for states in guided(elimination, 8 / min(field.strength, gap), budget):
-            search.offer(Dual(field).improved(states), node)
+            search.offer(Dual(field).improved(states), node, crossing=True)
     return node._replace(bound=min(bound, node.bound))
 
 
@@ -190,18 +231,9 @@ def guided(
     return list(states.T[np.argsort(-logs, kind="stable")[:8]].astype(np.int64))
 
 
-def _with_bounds(search: Search, node: Node, tightened: Tightened, budget: Budget) -> Node:
-    """Branch on the tighter relaxation too, if it is near enough."""
-    start = node._replace(relaxation=tightened, bound=math.inf)
-    if not (found := search.narrowed(start, budget.share(0.7), 1000)):
-        raise Contradiction
-    bound = min(found.bound, search.branch(found, budget), node.bound)
-    with suppress(Contradiction):
-        if bound > search.to_beat:
-            allowed = found.relaxation.bounds() > search.to_beat
-            return (node if allowed.all() else node.restricted(allowed))._replace(bound=bound)
-    raise Contradiction
-
-
 def _branch(search: Search, node: Node, budget: Budget) -> Node:
+    """Only where the plain dual is about as good as any other bound."""
+    own = math.inf if node.bounds is None else node.field.best_of(node.bounds).min()
+    if node.bounds is not None and own - search.score > 3 * (node.bound - search.score):
+        return node
     return node._replace(bound=min(node.bound, search.branch(node, budget)))

@@ -25,7 +25,7 @@ class Tightened:
     def __init__(self, field: Field, graph: ClusterGraph) -> None:
         self.field, self._plain = field, Dual(field)
         self.parts = Propagation(field, graph, "sequential", maximise=True, dual=True)
-        self.seconds = 2 * graph.seconds
+        self.seconds = graph.seconds
 
     def iterate(self, count: int) -> None:
         for _ in range(2 * count):

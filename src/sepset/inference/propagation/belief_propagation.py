@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 from sepset.core import options
 from sepset.core.diagnostics import Diagnostics
@@ -23,6 +24,14 @@ from sepset.inference.propagation.schedules import SCHEDULES, Schedule
 
 _PATIENCE = 12
 """Iterations without a smaller change, after which damping is turned up."""
+
+
+class Messages(Protocol):
+    seconds: float
+    iterations: int
+
+    def iterate(self, damping: float) -> float:
+        """Gives the largest change."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,7 +87,7 @@ class BeliefPropagation(Approximation):
         return Propagation(field, graph, self.schedule, maximise=maximise)
 
     def settle(
-        self, messages: Bethe | Propagation, budget: Budget, name: str = "belief propagation"
+        self, messages: Messages, budget: Budget, name: str = "belief propagation"
     ) -> Diagnostics:
         damping, least, waited, change = self.damping or 0.0, math.inf, 0, math.inf
         rounds = budget.rounds(messages.seconds, "Passing messages")

@@ -13,7 +13,7 @@ import numpy as np
 
 from sepset.core.arrays import Array, Floats, Ints, runs, starts_of
 from sepset.core.compiler import helper, kernel
-from sepset.core.exponential import exp, exponentiate
+from sepset.core.exponential import exp, exponentiate, log_sums_of_runs
 from sepset.core.factor_graph import FactorGraph, Factors, Incidence
 from sepset.core.logarithms import ln
 from sepset.core.machine import require_memory
@@ -84,7 +84,7 @@ class Bethe:
         graph, self._tops = self.graph, np.zeros(self.graph.factor_count)
         spreads = [_load(graph.arrays, logs, each, self._tops) for _, each in self._parts]
         first, possible = graph.state_start[:-1], unary > -np.inf
-        best = np.maximum.reduceat(np.maximum(unary, NOTHING), first)
+        best = log_sums_of_runs(np.maximum(unary, NOTHING), graph.state_start)
         unary = unary - best.repeat(graph.arrays.cards)
         spread = max([*(each for each, _ in spreads), 0.0])
         own_spread = -float(np.min(unary, where=possible, initial=0))
@@ -139,12 +139,11 @@ class Bethe:
         Each factor's belief, times its weight, is added to any `counts` at the factor's offset.
         That needs every shape to be `TABLE`.
         """
-        sums, first = self._tops.copy(), self.graph.state_start[:-1]
+        sums = self._tops.copy()
         run = _Run(self._mode, 0.0, 0, self._strongest, True)
         self._pass(run, self.beliefs, sums, weights, counts)
-        best = np.maximum.reduceat(self.beliefs, first)
-        rest = np.add.reduceat(np.exp(self.beliefs - best.repeat(self.graph.arrays.cards)), first)
-        return self._scale + (1 - self._degree) * (best + np.log(rest)), sums
+        own = log_sums_of_runs(self.beliefs, self.graph.state_start)
+        return self._scale + (1 - self._degree) * own, sums
 
 
 def _grouped(graph: FactorGraph, shapes: Ints) -> tuple[Ints, Ints]:
@@ -318,9 +317,17 @@ def _update(
 
 @helper
 def _hear(
-    wide: Wide, mode: int, beliefs: Floats, places: Array, member: int, card: int,
-    sent: Floats, row: int, own: int, work: Floats,
-) -> Floats:  # fmt: skip
+    wide: Wide,
+    mode: int,
+    beliefs: Floats,
+    places: Array,
+    member: int,
+    card: int,
+    sent: Floats,
+    row: int,
+    own: int,
+    work: Floats,
+) -> Floats:
     """A variable's belief without this factor's message, scaled. Gives the ln of that scale."""
     top = fill(wide, 0.0)
     put(work, own, top)
@@ -342,9 +349,18 @@ def _hear(
 
 @helper
 def _finish(
-    wide: Wide, mode: int, graph: Factors, batches: _Batches, batch: int, total: int,
-    product: int, scale: Floats, sums: Floats, weights: Floats, counts: Floats,
-) -> None:  # fmt: skip
+    wide: Wide,
+    mode: int,
+    graph: Factors,
+    batches: _Batches,
+    batch: int,
+    total: int,
+    product: int,
+    scale: Floats,
+    sums: Floats,
+    weights: Floats,
+    counts: Floats,
+) -> None:
     lanes, work, facts = lanes_of(wide), batches.work, batches.facts[batch]
     factors, card = batches.factors[batch], batches.cards[facts[_FIRST] + facts[_MEMBERS] - 1]
     last, spare = total - card, work[work.size - 2 * lanes :]

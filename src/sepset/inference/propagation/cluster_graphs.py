@@ -47,7 +47,8 @@ def named_clusters(
                     if n < len(layout.names)
                 ]
                 raise ModelError(
-                    f"No cluster holds {listing(names)}. Each factor needs one that holds all its variables."
+                    f"No cluster holds {listing(names)}. Each factor needs one that holds all its "
+                    "variables."
                 )
             found = len(scopes)
             scopes.append(set(scope))
@@ -119,7 +120,8 @@ def _checked(field: Field, scopes: Sequence[set[int]], links: Sequence[Link]) ->
             sized and all(end in range(len(scopes)) for end in link[:2]) and link[0] != link[1]
         ):
             raise ModelError(
-                f"A link is (cluster, cluster) or (cluster, cluster, variables), with two different "
+                "A link is (cluster, cluster) or (cluster, cluster, variables), with two "
+                "different "
                 f"positions from 0 to {len(scopes) - 1}, not {link!r}."
             )
         a, b = sorted(map(int, link[:2]))
@@ -130,7 +132,8 @@ def _checked(field: Field, scopes: Sequence[set[int]], links: Sequence[Link]) ->
             }
             if lacking := sorted(carried - (scopes[a] & scopes[b])):
                 raise ModelError(
-                    f"The link {link!r} carries {layout.names[lacking[0]]!r}, which is not in both its clusters."
+                    f"The link {link!r} carries {layout.names[lacking[0]]!r}, which is not in "
+                    "both its clusters."
                 )
         separators.setdefault((a, b), set()).update(carried)
     forests: dict[int, dict[int, int]] = defaultdict(dict)
@@ -139,13 +142,15 @@ def _checked(field: Field, scopes: Sequence[set[int]], links: Sequence[Link]) ->
         for variable in sorted(carried):
             if not _joins(forests[variable], a, b):
                 raise ModelError(
-                    f"{problem}: the links that carry {layout.names[variable]!r} form a loop, which "
+                    f"{problem}: the links that carry {layout.names[variable]!r} form a loop, "
+                    "which "
                     f"({a}, {b}) closes. Give that link its variables, without this one."
                 )
     for variable, clusters in _holding(scopes).items():
         if len(forests[variable]) < len(clusters) - 1:
             raise ModelError(
-                f"{problem}: {layout.names[variable]!r} is in the clusters {listing(clusters)}, and "
+                f"{problem}: {layout.names[variable]!r} is in the clusters {listing(clusters)}, "
+                "and "
                 "the links that carry it do not join them all."
             )
     return separators

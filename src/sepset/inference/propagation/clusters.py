@@ -11,7 +11,7 @@ import numpy as np
 
 from sepset.core.arrays import Floats, Ints, runs, starts_of
 from sepset.core.compiler import helper, kernel
-from sepset.core.exponential import exp
+from sepset.core.exponential import exp, log_sums_of_runs
 from sepset.core.factor_graph import FactorGraph, Factors, Incidence
 from sepset.core.logarithms import ln
 from sepset.core.machine import require_memory
@@ -136,9 +136,20 @@ class Propagation:
     def iterate(self, damping: float) -> float:
         graph, heard = self.graph, self.tables.copy() if self._synchronous else self.tables
         change = _exchange(
-            graph.clusters.arrays, graph.separators.arrays, graph.ends, self._turns, heard, self.tables, self._sent,
-            self._weight, damping, self.iterations, self._urgency, self._around, self.scratch,
-        )  # fmt: skip
+            graph.clusters.arrays,
+            graph.separators.arrays,
+            graph.ends,
+            self._turns,
+            heard,
+            self.tables,
+            self._sent,
+            self._weight,
+            damping,
+            self.iterations,
+            self._urgency,
+            self._around,
+            self.scratch,
+        )
         self.iterations += 1
         if change == np.inf:
             raise Contradiction
@@ -168,9 +179,7 @@ class Propagation:
 
 
 def _log_sums(graph: FactorGraph, tables: Floats) -> Floats:
-    offset, size = graph.arrays.offset, graph.arrays.size
-    tops = np.maximum.reduceat(tables, offset)
-    return np.asarray(tops + np.log(np.add.reduceat(np.exp(tables - tops.repeat(size)), offset)))
+    return log_sums_of_runs(tables, starts_of(graph.arrays.size))
 
 
 @helper
@@ -249,9 +258,20 @@ def project_tables(
 
 @kernel
 def _exchange(
-    clusters: Factors, separators: Factors, ends: Ints, turns: Ints, heard: Floats, tables: Floats, sent: Floats,
-    weight: float, damping: float, iteration: int, urgency: Floats, around: Incidence, scratch: Scratch,
-) -> float:  # fmt: skip
+    clusters: Factors,
+    separators: Factors,
+    ends: Ints,
+    turns: Ints,
+    heard: Floats,
+    tables: Floats,
+    sent: Floats,
+    weight: float,
+    damping: float,
+    iteration: int,
+    urgency: Floats,
+    around: Incidence,
+    scratch: Scratch,
+) -> float:
     """Both ends of each link come to agree. With no `sent` they meet halfway, which is the dual."""
     largest, to_second, to_first = 0.0, scratch.first, scratch.second
     for turn in range(turns.size):

@@ -109,9 +109,19 @@ class Elimination:
         """The bound, after a step of that size towards agreement within each bucket."""
         room = np.empty((np.diff(self.first).max() + 1, self.field.cards.max()))
         bound = self.field.constant + _forwards(
-            self.buckets.clusters.arrays, self.separators, c.singles(self.field), self.buckets.parent, self.first, self.weights,
-            step, self.tables, self.messages, self._back, room, self.scratch,
-        )  # fmt: skip
+            self.buckets.clusters.arrays,
+            self.separators,
+            c.singles(self.field),
+            self.buckets.parent,
+            self.first,
+            self.weights,
+            step,
+            self.tables,
+            self.messages,
+            self._back,
+            room,
+            self.scratch,
+        )
         self.bound = float(bound)
         return self.bound
 
@@ -119,9 +129,17 @@ class Elimination:
         """Tell each cluster about the rest. Gives the logarithms of the beliefs, by state."""
         beliefs = np.zeros(len(self.field.unary))
         _backwards(
-            self.buckets.clusters.arrays, self.separators, c.singles(self.field), self.buckets.parent, self.weights,
-            self.tables, self.messages, self._back, beliefs, self.scratch,
-        )  # fmt: skip
+            self.buckets.clusters.arrays,
+            self.separators,
+            c.singles(self.field),
+            self.buckets.parent,
+            self.weights,
+            self.tables,
+            self.messages,
+            self._back,
+            beliefs,
+            self.scratch,
+        )
         return beliefs
 
     def tighten(self, budget: Budget, most: float = math.inf) -> tuple[float, int, bool]:
@@ -154,9 +172,19 @@ class Elimination:
 
 @kernel
 def _forwards(
-    clusters: Factors, separators: Factors, singles: Factors, parent: Ints, first: Ints, weights: Floats, step: float,
-    tables: Floats, messages: Floats, back: Floats, room: Floats, scratch: Scratch,
-) -> float:  # fmt: skip
+    clusters: Factors,
+    separators: Factors,
+    singles: Factors,
+    parent: Ints,
+    first: Ints,
+    weights: Floats,
+    step: float,
+    tables: Floats,
+    messages: Floats,
+    back: Floats,
+    room: Floats,
+    scratch: Scratch,
+) -> float:
     bound, fresh, mean = 0.0, scratch.first, room[len(room) - 1]
     for bucket in range(first.size - 1):
         start, stop = first[bucket], first[bucket + 1]
@@ -199,9 +227,17 @@ def _forwards(
 
 @kernel
 def _backwards(
-    clusters: Factors, separators: Factors, singles: Factors, parent: Ints, weights: Floats,
-    tables: Floats, messages: Floats, back: Floats, beliefs: Floats, scratch: Scratch,
-) -> None:  # fmt: skip
+    clusters: Factors,
+    separators: Factors,
+    singles: Factors,
+    parent: Ints,
+    weights: Floats,
+    tables: Floats,
+    messages: Floats,
+    back: Floats,
+    beliefs: Floats,
+    scratch: Scratch,
+) -> None:
     """A cluster's belief is exp((its table + its `back`) / its weight), and sums to one."""
     belief, found = scratch.first, scratch.second
     for cluster in range(parent.size - 1, -1, -1):

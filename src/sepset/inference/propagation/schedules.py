@@ -23,7 +23,7 @@ def outwards(graph: FactorGraph) -> Ints:
 
 
 def all_urgent(units: int) -> Floats:
-    """A tournament: unit u's urgency is at `units + u`, and each place has its two children's max."""
+    """A tournament: unit u's urgency is at `units + u`, and other places have their children's."""
     return np.full(2 * units, 1e3)
 
 

@@ -107,7 +107,8 @@ class Path:
 
     def schedule(self, steps: int, start: float = 0.0) -> Floats:
         """Equal steps, from so far along the path."""
-        return np.interp(np.linspace(start, self.length, steps + 1)[1:], self._lengths, self._betas)
+        places = np.linspace(start, self.length, steps + 1)[1:]
+        return np.asarray(np.interp(places, self._lengths, self._betas))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -175,4 +176,4 @@ def annealed(field: Field, budget: Budget, *, cools: bool = True) -> Sequence[In
             break
         ensemble.use(blocks.random_blocks(field, budget.random, 2 * size))
         budget.charge(blocks.seconds_to_choose(field))
-    return list(ensemble.states[np.argsort(-ensemble.fact(SCORE), kind="stable")[:2]])
+    return list(ensemble.states[np.argsort(-ensemble.fact(SCORE), kind="stable")[:32]])

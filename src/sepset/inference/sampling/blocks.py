@@ -14,7 +14,7 @@ from sepset.inference.approximate.buckets import cutset, mini_buckets
 from sepset.inference.approximate.field import Field
 
 _TIGHT = 6.0
-"""A factor whose logarithms lie this far apart can hold a chain still, unless a block has it all."""
+"""A factor whose logarithms lie this far apart can hold a chain still, unless a block has it."""
 _MOST_ROUNDS = 4
 _LARGEST_BLOCK = 1 << 22
 
@@ -97,7 +97,7 @@ def random_blocks(
     graph = field.graph.only(own.child == NO_CHILD)
     tight = tight_factors(field) & (own.size <= most_entries)
     need = (np.minimum(field.spreads, 20) + 20 * tight + 0.1) * (own.child == NO_CHILD)
-    waiting, parts = wanted.copy(), []
+    waiting, parts = wanted.copy(), list[Blocks]()
     while len(parts) < _MOST_ROUNDS and (waiting.any() or tight.any()):
         pull = np.zeros(field.count)
         np.maximum.at(

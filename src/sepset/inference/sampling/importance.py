@@ -73,12 +73,16 @@ class Proposal:
     def draw(
         self, key: np.uint64, size: int, *, resample: bool, first_bucket: int = 0
     ) -> tuple[Array, Floats]:
-        """States and logarithms of weights. Variables of the buckets before that one stay at zero."""
+        """States and ln weights. Variables of the buckets before that one stay at zero."""
         shape, kind = (self.field.count, size), np.min_scalar_type(max(self.field.cards.max(), 256))
         population = _Population(
-            np.zeros(shape, kind), np.ones(size), np.empty(shape, kind), np.empty(shape, np.int16),
-            np.empty(size, np.uint32), np.empty((self.field.cards.max() + 1, size)),
-        )  # fmt: skip
+            np.zeros(shape, kind),
+            np.ones(size),
+            np.empty(shape, kind),
+            np.empty(shape, np.int16),
+            np.empty(size, np.uint32),
+            np.empty((self.field.cards.max() + 1, size)),
+        )
         scale = _draw(
             self._buckets.clusters.arrays,
             self._first,
@@ -223,9 +227,15 @@ class Sampler:
 
 @kernel
 def _draw(
-    clusters: Factors, first: Ints, first_bucket: int, tables: Floats, last_use: Ints, resample: bool,
-    key: np.uint64, population: _Population,
-) -> float:  # fmt: skip
+    clusters: Factors,
+    first: Ints,
+    first_bucket: int,
+    tables: Floats,
+    last_use: Ints,
+    resample: bool,
+    key: np.uint64,
+    population: _Population,
+) -> float:
     """Gives ln of what the weights were divided by."""
     states, weights, latest, ancestors, rows, chances = population
     size, scale, buckets, whole = weights.size, 0.0, first.size - 1, chances[len(chances) - 1]

@@ -97,7 +97,8 @@ class _Proposed(Chains):
                 and found[1] == found[1]
             ):
                 raise ModelError(
-                    f"A proposal returns (changes, ln ratio), such as ({{'a': 1}}, 0.0), not {found!r:.80}."
+                    f"A proposal returns (changes, ln ratio), such as ({{'a': 1}}, 0.0), not "
+                    f"{found!r:.80}."
                 )
             if (states := self._changed(chain, found[0])) is not None:
                 score = self.field.score(states)
@@ -117,7 +118,7 @@ class _Proposed(Chains):
                 states[field.variable_of[place]] = place - field.first[field.variable_of[place]]
             elif field.source.settled[number] != position:
                 return None
-        return states
+        return np.asarray(states)
 
 
 class _Paths(Chains):
@@ -135,7 +136,7 @@ class _Paths(Chains):
             [best_matching(np.where(square > -np.inf, each, -np.inf)) for each in noise]
         )
         self._logs = square - square.max(axis=1, keepdims=True)
-        # Scaled to nearly the marginals, which changes no matching's probability and is accepted far more often.
+        # Scaling leaves the distribution alone, and makes proposals that are accepted more often.
         for axis in (0, 1) * 30:
             self._logs = self._logs - log_sum(self._logs, axis, keep=True)
         self._logs = np.where(square > -np.inf, self._logs, -np.inf)

@@ -72,9 +72,12 @@ class Lanes:
         )
         require_memory(32.0 * LANES * rows, "These blocks", "Use smaller ones.")
         self._room = _Room(
-            np.empty(rows * LANES), np.empty(largest * LANES), np.empty(LANES, np.uint32),
-            np.zeros(len(program.original), np.int64), np.empty(largest, np.int64),
-        )  # fmt: skip
+            np.empty(rows * LANES),
+            np.empty(largest * LANES),
+            np.empty(LANES, np.uint32),
+            np.zeros(len(program.original), np.int64),
+            np.empty(largest, np.int64),
+        )
 
     def sweep(
         self,
@@ -91,9 +94,18 @@ class Lanes:
         swaps its temperatures instead.
         """
         self._drawn = _sweep(
-            tables, self._program, self.states.reshape(-1), self.facts.reshape(-1), sums.reshape(-1), schedule, rungs,
-            count, self._key, self._drawn, self._room,
-        )  # fmt: skip
+            tables,
+            self._program,
+            self.states.reshape(-1),
+            self.facts.reshape(-1),
+            sums.reshape(-1),
+            schedule,
+            rungs,
+            count,
+            self._key,
+            self._drawn,
+            self._room,
+        )
 
 
 def seconds_for(program: Program) -> float:
@@ -105,9 +117,18 @@ def seconds_for(program: Program) -> float:
 
 @kernel
 def _sweep(
-    tables: Tables, program: Program, states: Floats, facts: Floats, sums: Floats, schedule: Floats, rungs: int,
-    count: int, key: np.uint64, drawn: int, room: _Room,
-) -> int:  # fmt: skip
+    tables: Tables,
+    program: Program,
+    states: Floats,
+    facts: Floats,
+    sums: Floats,
+    schedule: Floats,
+    rungs: int,
+    count: int,
+    key: np.uint64,
+    drawn: int,
+    room: _Room,
+) -> int:
     for sweep in range(count):
         if schedule.size:
             step = schedule[sweep] - fetch(True, facts, BETA)
@@ -194,9 +215,17 @@ def _eliminate(
 
 @helper
 def _draw(
-    tables: Tables, program: Program, start: int, stop: int, states: Floats, facts: Floats, sums: Floats,
-    key: np.uint64, drawn: int, room: _Room,
-) -> None:  # fmt: skip
+    tables: Tables,
+    program: Program,
+    start: int,
+    stop: int,
+    states: Floats,
+    facts: Floats,
+    sums: Floats,
+    key: np.uint64,
+    drawn: int,
+    room: _Room,
+) -> None:
     clusters, index, uniform = program.clusters, room.index_of, facts[_UNIFORM * LANES :]
     for cluster in range(stop - 1, start - 1, -1):
         table = room.tables[(clusters.offset[cluster] - clusters.offset[start]) * LANES :]

@@ -141,7 +141,8 @@ class LikelihoodWeighting(Approximation):
         for name in (each for each in given if not layout.is_numeric(each)):
             if isinstance(given[name], Marginal):
                 raise ModelError(
-                    f"{type(self).__name__} cannot fix the marginal of {name!r}. Give it a Likelihood."
+                    f"{type(self).__name__} cannot fix the marginal of {name!r}. Give it a "
+                    "Likelihood."
                 )
             number = layout.number(name, "in given=")
             weights = weights_of(given[name], name, layout.domains[number])

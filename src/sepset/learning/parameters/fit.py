@@ -18,6 +18,9 @@ from sepset.data.clock import Step
 from sepset.data.coding import Unknown
 from sepset.data.tables import Data
 from sepset.data.timeline import SequenceColumns, Timing
+from sepset.inference.approximate.engine import Approximation
+from sepset.inference.approximate.rows import RowPropagation, batch_maker
+from sepset.inference.exact.batch import Batch
 from sepset.learning.parameters.column_types import Types, with_types
 from sepset.learning.parameters.interventions import Interventions
 from sepset.learning.parameters.learner import (
@@ -56,6 +59,7 @@ def fit(
     blank_state: bool | str | Iterable[str] = False,
     unknown: Unknown = "error",
     method: Method = "em",
+    inference: str | Approximation = "exact",
     max_iter: int = DEFAULT_MAX_ITER,
     tol: float = DEFAULT_TOL,
     restarts: int | None = None,
@@ -82,6 +86,8 @@ def fit(
     blank_state: variables, or True for all, whose blanks are a state of their own.
     unknown: "blank" treats a value that is not a declared state as missing.
     method: "em", "hard-em" or "gradient", where the rows are not complete.
+    inference: for the E-step. "approximate" uses belief propagation where exact inference is far
+        dearer, and a `BeliefPropagation` always does. The likelihood is then an estimate.
     max_iter, tol: stop when neither a parameter nor the relative objective moves by more than
         `tol`. `tol=0` takes exactly `max_iter` textbook steps.
     restarts: the number of starts. By default, as many as are cheap if any table starts at random.
@@ -112,6 +118,10 @@ def fit(
         discrete=discrete,
         timing=timing,
     )
+    if (batch := batch_maker(inference, "inference")) is not Batch:
+        if isinstance(network, Template):
+            raise ModelError("inference= is for a BayesianNetwork. Sequences are fitted exactly.")
+        observations = replace(observations, batch=batch)
     learner = prepare(observations, prior, fixed)
     held_out = None
     if validation is not None and learner.statistics.is_complete:
@@ -133,8 +143,12 @@ def fit(
                 shaping=False,
                 timing=observations.timing,
             )
-        held_out = other.statistics(sharp=network.sharp)
+        held_out = replace(other, batch=batch).statistics(sharp=network.sharp)
     outcome = learner.run(settings, random, held_out)
+    if isinstance(batch, RowPropagation) and batch.was_used:
+        outcome = replace(outcome, method=f"{outcome.method} with belief propagation")
+        unsettled = " Some rows' messages did not converge." * bool(batch.unsettled)
+        learner.notes.append(f"The E-step and the log-likelihood are approximate.{unsettled}")
     fitted: Fitted = as_model(
         trained(
             learner,
@@ -193,7 +207,10 @@ def trained(
         blank_state=blank_state,
         timing=learner.observations.timing,
         statistics=statistics
-        if keep_rows and not statistics.is_complete and not network.densities
+        if keep_rows
+        and not statistics.is_complete
+        and not network.densities
+        and learner.observations.batch is Batch
         else None,
     )
     return network.with_values(end.values, training)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +12,7 @@ import numpy as np
 from sepset.core.arrays import Flags, Floats, Ints
 from sepset.data.coding import NO_COLUMN, CodedRows
 from sepset.data.timeline import NO_TIMING, Timing
+from sepset.inference.exact.batch import Batch, BatchMaker
 from sepset.inference.row_choices import draw_blanks, with_all_columns
 from sepset.inference.row_engines import posteriors_of
 from sepset.learning.parameters.interventions import Group, grouped
@@ -28,6 +29,8 @@ class Observations:
     imposed: Mapping[str, Flags]
     """By variable, the rows in which it was set."""
     notes: list[str]
+    batch: BatchMaker = field(default=Batch, kw_only=True)
+    """What runs the E-step."""
 
     @cached_property
     def groups(self) -> list[Group]:
@@ -76,7 +79,7 @@ class Observations:
         return 1.0
 
     def statistics(self, carried: Floats | None = None, sharp: Collection[str] = ()) -> Statistics:
-        return Statistics(self.model.layout, self.groups, carried, sharp)
+        return Statistics(self.model.layout, self.groups, carried, sharp, self.batch)
 
     def posterior(self, fitted: BayesianNetwork, variable: str) -> Floats:
         """(state, row), for the user's rows."""

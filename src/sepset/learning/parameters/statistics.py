@@ -13,7 +13,7 @@ from sepset.core.errors import ImpossibleEvidence
 from sepset.core.factor_graph import FactorGraph
 from sepset.data.coding import CodedRows
 from sepset.inference.exact import complete
-from sepset.inference.exact.batch import Batch
+from sepset.inference.exact.batch import Batch, BatchMaker
 from sepset.inference.exact.job import Job, make_job
 from sepset.inference.hybrid.mixed import MixedBatch
 from sepset.inference.hybrid.terms import Question, Terms, divided
@@ -40,8 +40,9 @@ class Statistics:
         groups: Sequence[Group],
         carried: Floats | None = None,
         sharp: Collection[str] = (),
+        batch: BatchMaker = Batch,
     ) -> None:
-        self.layout, self.given = layout, groups
+        self.layout, self.given, self._batch = layout, groups, batch
         self.weight = sum(group.rows.total_weight for group in groups)
         self.carried = np.zeros(layout.statistic_count) if carried is None else carried
         self.seen = np.zeros(layout.statistic_count)
@@ -57,7 +58,9 @@ class Statistics:
         for graph, rows, imposed in groups:
             rows = _without_empty_rows(rows)
             if layout.nodes:
-                for terms in divided(layout, rows, Question(imposed=imposed, sharp=sharp)):
+                for terms in divided(
+                    layout, rows, Question(imposed=imposed, sharp=sharp, batch=batch)
+                ):
                     self._add_mixed(terms)
             elif graph.touching(rows.blanks > 0).any():
                 self._count(graph, rows, settled=False)
@@ -91,13 +94,15 @@ class Statistics:
     @cached_property
     def _soft(self) -> list[Batch]:
         return [
-            Batch(graph, rows, self._job(False), _USUAL_PASSES) for graph, rows, _ in self.groups
+            self._batch(graph, rows, self._job(False), _USUAL_PASSES)
+            for graph, rows, _ in self.groups
         ]
 
     @cached_property
     def _hard(self) -> list[Batch]:
         return [
-            Batch(graph, rows, self._job(True), _USUAL_PASSES) for graph, rows, _ in self.groups
+            self._batch(graph, rows, self._job(True), _USUAL_PASSES)
+            for graph, rows, _ in self.groups
         ]
 
     @cached_property
@@ -155,7 +160,7 @@ class Statistics:
     ) -> ImpossibleEvidence | None:
         """An error that names the first row that this fitted model rules out, if any."""
         for _, rows, imposed in self.given:
-            impossible = log_weights(model, rows, imposed) == -np.inf
+            impossible = log_weights(model, rows, imposed, self._batch) == -np.inf
             if (impossible := impossible & (rows.weights > 0 if rows.weights.size else True)).any():
                 return impossible_row(model, rows, int(impossible.argmax()), advice, subject)
         return None

@@ -149,7 +149,7 @@ def _fit_of_cells(counts: Floats, lone: int, scale: float, prior: float) -> floa
         return total + lone * ln_gamma(scale + prior) - (lone + counts.size) * ln_gamma(prior)
     for i in range(counts.size):
         total += counts[i] * scale * ln(counts[i] * scale)
-    return total + lone * scale * ln(scale)
+    return float(total + lone * scale * ln(scale))
 
 
 @kernel

@@ -19,6 +19,7 @@ from sepset.models.wiring import Wiring
 _FOLDS: dict[str, np.ufunc] = {
     "or": np.maximum,
     "and": np.minimum,
+    "xor": np.bitwise_xor,
     "max": np.maximum,
     "min": np.minimum,
     "sum": np.add,
@@ -45,7 +46,7 @@ class Deterministic(CPD):
     """A function of the parents. If the variable has no declared states, it gets those it can take.
 
     function: one of these, for any number of parents:
-        "or", "and", "count": of the parents that are present, which is in any state but the first;
+        "or", "and", "xor", "count": of the parents that are present, in any state but the first;
         "min", "max": by the order of the variable's states;
         "sum": of states that are whole numbers.
     Or a Python function, which is called once for each joint state of the parents; or its results,
@@ -140,7 +141,7 @@ class Deterministic(CPD):
             results = self._results(parents)
             self._outcomes = ints(self.states.position(r, self.name, where) for r in results)
             return
-        if not parents or (self._fold in ("or", "and") and len(self.states) != 2):
+        if not parents or (self._fold in ("or", "and", "xor") and len(self.states) != 2):
             need = "two states, absent and present" if parents else "parents"
             raise ModelError(f"As the {self._fold!r} of its parents, {self.name!r} needs {need}.")
         self._numbers = self._terms(parents, self.states)
