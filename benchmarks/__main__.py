@@ -5,6 +5,7 @@ import warnings
 
 from benchmarks import (
     accuracy,
+    approximate,
     estimators,
     exact,
     footprint,
@@ -42,6 +43,13 @@ JOBS = {
     "map": exact.most_likely,
     "large": exact.large_models,
     "uai": exact.competition,
+    "propagation": approximate.propagation,
+    "gibbs": approximate.gibbs,
+    "weighting": approximate.weighting,
+    "proofs": approximate.proofs,
+    "uai-marginals": approximate.marginal_errors,
+    "uai-best": approximate.best_states,
+    "ldpc": approximate.decoding,
     "sample": inference.sampling,
     "read": inference.reading,
     "startup": footprint.start_up,

@@ -3,6 +3,8 @@
 import gzip
 import importlib
 import os
+import shutil
+import subprocess
 import tempfile
 import time
 from functools import cache
@@ -48,6 +50,18 @@ def peer(module):
     except ImportError:
         print(f"  ({module} is not installed)")
         return None
+
+
+def in_r(setup, call, shown=False):
+    """The median seconds of a call in R, and if `shown` its value. None without R's bnlearn."""
+    timing = f"median(replicate(7, system.time({call})[3]))"
+    script = f"library(bnlearn); {setup}; cat({timing}{f', {call}' * shown})"
+    command = ["Rscript", "-e", script]
+    done = shutil.which("Rscript") and subprocess.run(command, capture_output=True)
+    if not done or done.returncode:
+        print("  (R's bnlearn is not installed)")
+        return None
+    return list(map(float, done.stdout.split()))
 
 
 def timed(job, repeats=7, warm_up=True):

@@ -1,7 +1,5 @@
 """Structure learning: time and wrong arcs beside the peers, and the choice of the default score."""
 
-import shutil
-import subprocess
 from contextlib import suppress
 
 import numpy as np
@@ -9,7 +7,7 @@ import pandas as pd
 import polars as pl
 
 import sepset as ss
-from benchmarks.harness import DATA, SCRATCH, agree, categoricals, network, peer, show, timed
+from benchmarks.harness import DATA, SCRATCH, agree, categoricals, in_r, network, peer, show, timed
 
 B = ss.BayesianNetwork
 NETWORKS = ("child", "insurance", "alarm", "water", "hailfinder", "hepar2", "win95pts", "barley")
@@ -96,17 +94,9 @@ def searching(workloads=WORKLOADS, seeds=3):
 def by_bnlearn(frame, call):
     """The median seconds of a call in R, if R has bnlearn."""
     frame.to_csv(path := SCRATCH / "rows.csv", index=False)
-    script = (
-        f"library(bnlearn); d <- read.csv('{path}', colClasses='factor', na.strings=''); "
-        f"d <- d[sapply(d, nlevels) > 1]; cat(median(replicate(5, system.time({call})[3])))"
-    )
-    done = shutil.which("Rscript") and subprocess.run(
-        ["Rscript", "-e", script], capture_output=True
-    )
-    if not done or done.returncode:
-        print("  (R's bnlearn is not installed)")
-        return {}
-    return {"bnlearn": float(done.stdout)}
+    reading = f"d <- read.csv('{path}', colClasses='factor', na.strings='')"
+    found = in_r(f"{reading}; d <- d[sapply(d, nlevels) > 1]", call)
+    return {"bnlearn": found[0]} if found else {}
 
 
 def trees_and_pc():

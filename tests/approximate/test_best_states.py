@@ -83,14 +83,20 @@ def test_a_method_that_does_not_suit_says_why(method, message):
 
 def test_cycles_close_a_frustrated_loop():
     model = ss.pairwise_network([(0, 1), (1, 2), (2, 0)], [[0, 1], [1, 0]])
-    loose, tight = (ss.most_likely(model, method=ss.DualDecomposition(cycles=c)) for c in (False, True))
+    loose, tight = (
+        ss.most_likely(model, method=ss.DualDecomposition(cycles=c)) for c in (False, True)
+    )
     assert (loose.log_score, loose.exact, tight.exact) == (2, False, True)
     close(loose.gap, 1)
 
 
 @pytest.mark.parametrize("seed", range(15))
 def test_search_alone_proves_the_optimum(seed, no_elimination):
-    models = [random_markov(seed, 14, 40, zeros=0.15 * (seed % 2)), dense(seed, 9, 3), spin_glass(seed, 4)]
+    models = [
+        random_markov(seed, 14, 40, zeros=0.15 * (seed % 2)),
+        dense(seed, 9, 3),
+        spin_glass(seed, 4),
+    ]
     model, score = models[seed % 3], Truth(models[seed % 3]).best
     field = Field.of(condition(model, None), None, model.layout)
     for found in (
@@ -104,7 +110,10 @@ def test_search_alone_proves_the_optimum(seed, no_elimination):
 def test_a_search_that_is_cut_short_keeps_a_true_bound(effort, no_elimination):
     model = dense(0, 18, strength=2)
     truth = Truth(model)
-    for method in (ss.BranchAndBound(max_iter=effort), ss.BranchAndBound(cycles=True, max_iter=effort)):
+    for method in (
+        ss.BranchAndBound(max_iter=effort),
+        ss.BranchAndBound(cycles=True, max_iter=effort),
+    ):
         found = ss.most_likely(model, method=method)
         assert found.log_score <= truth.best + 1e-9 <= found.bound + 2e-9
     found = best(Field.of(condition(model, None), None, model.layout), Budget.counted(effort / 500))
@@ -128,7 +137,11 @@ def test_without_a_proof_the_default_refuses_and_names_the_alternative():
 
 @pytest.mark.parametrize(
     ("name", "optimum"),
-    [("pdb1aho", -45.492654), ("GeomSurf-7-gm256", -1078.430 / np.log(10)), ("Segmentation_12", -22.214)],
+    [
+        ("pdb1aho", -45.492654),
+        ("GeomSurf-7-gm256", -1078.430 / np.log(10)),
+        ("Segmentation_12", -22.214),
+    ],
 )
 def test_published_optima(name, optimum):
     found = ss.most_likely(ss.read(shared(f"uai/map/{name}.uai.gz")))

@@ -33,7 +33,9 @@ def test_it_is_exact_where_that_is_cheap(late):
 @pytest.mark.parametrize("seed", range(6))
 def test_it_is_close_where_nothing_is_cheap(seed, all_too_wide):
     zeros = 0.1 * (seed % 2)
-    model = random_markov(seed, 14, 30, zeros=zeros) if seed < 4 else random_network(seed, 13, zeros)
+    model = (
+        random_markov(seed, 14, 30, zeros=zeros) if seed < 4 else random_network(seed, 13, zeros)
+    )
     given, asked = possible_evidence(model, seed), {"method": "approximate", "max_iter": 3000}
     truth = Truth(model, given)
     assert truth.error(ss.marginals(model, given, **asked)) < 0.02
@@ -110,12 +112,16 @@ def test_each_row_gets_what_it_would_alone():
     for row, answer in zip(rows, found.rows(), strict=True):
         given = {name: s for name, s in row.items() if s is not None and name != target}
         close(ss.query(model, target, given, method=BP), answer[1:-1], 1e-7)
-    assert not ss.predict(model, rows, target, method=ss.BeliefPropagation(max_iter=1))["converged"].all()
+    assert not ss.predict(model, rows, target, method=ss.BeliefPropagation(max_iter=1))[
+        "converged"
+    ].all()
 
 
 def test_an_approximate_e_step_is_exact_on_a_tree():
     model = tree_with_numbers()
-    rows = [row | {"n": 1 + i % 3} for i, row in enumerate(random_rows(model, 1, 200, hidden=["a"]))]
+    rows = [
+        row | {"n": 1 + i % 3} for i, row in enumerate(random_rows(model, 1, 200, hidden=["a"]))
+    ]
     asked = {"max_iter": 3, "tol": 0, "weights": "n"}
     found, exact = ss.fit(model, rows, inference=BP, **asked), ss.fit(model, rows, **asked)
     close(found.known_values(), exact.known_values(), 1e-8)
@@ -160,7 +166,9 @@ def test_the_commands(tmp_path, capsys, late):
     assert document["exact"] is False and document["diagnostics"]["iterations"] == 200
     assert set(document["standard_errors"]) == set(document["marginals"]) == {"0", "1"}
     assert "Approximate, by" in printed("query", grid, "0", "1", "--joint", *asked)
-    document = json.loads(printed("most-likely", grid, "--method", "dual", "--max-iter", 2, "--json"))
+    document = json.loads(
+        printed("most-likely", grid, "--method", "dual", "--max-iter", 2, "--json")
+    )
     assert document["assignments"][0]["bound"] > document["assignments"][0]["log_score"]
     printed("query", grid, "--method", "mean-field", "-o", tmp_path / "z.PR")
     assert ss.read_result(tmp_path / "z.PR", ss.read(grid)) < ss.log_partition(ss.read(grid))
@@ -168,5 +176,9 @@ def test_the_commands(tmp_path, capsys, late):
     (data := tmp_path / "rows.csv").write_text("Carrier,Rain\nvan,yes\nbike,\n")
     assert "converged" in printed("predict", model, data, "-t", "Late", "--method", "bp")
     assert "belief propagation" in printed("fit", model, data, "--inference", "bp")
-    for words in (["--method", "fast"], ["--time-limit", "3"], [*map(str, asked), "--seconds", "1"]):
+    for words in (
+        ["--method", "fast"],
+        ["--time-limit", "3"],
+        [*map(str, asked), "--seconds", "1"],
+    ):
         assert run(["query", str(grid), *words]) == 2

@@ -24,7 +24,9 @@ def flat(marginals):
 def plain_propagation(model, iterations=300):
     """Synchronous sum-product, from the textbook."""
     factors, names = list(model.factors), model.variables
-    sent = {(f, v): np.ones(len(model.states(v))) for f, t in enumerate(factors) for v in t.variables}
+    sent = {
+        (f, v): np.ones(len(model.states(v))) for f, t in enumerate(factors) for v in t.variables
+    }
 
     def heard(name, without=None):
         others = [m for (f, v), m in sent.items() if v == name and f != without]
@@ -125,7 +127,10 @@ def test_distance_messages_equal_those_of_whole_tables(shape, strength, truncate
 def test_parity_messages_equal_those_of_whole_tables(checks, odd):
     rng = np.random.default_rng(1)
     table = np.where(np.indices([2] * 5).sum(axis=0) % 2, odd, 0)
-    factors = [ss.Factor.from_logs([f"b{i}" for i in rng.permutation(20)[:5]], table) for _ in range(checks)]
+    factors = [
+        ss.Factor.from_logs([f"b{i}" for i in rng.permutation(20)[:5]], table)
+        for _ in range(checks)
+    ]
     factors += [ss.Factor.from_logs(f"b{i}", [0, rng.normal(0, 0.7)]) for i in range(20)]
     model = ss.MarkovNetwork(factors=factors)
     assert (field_of(model).shapes == PARITY).all()
@@ -204,12 +209,16 @@ def test_mini_bucket_bounds_hold(seed):
         found = ss.log_partition(model, method=ss.MiniBuckets(cluster_size=size))
         assert found.bounds[0] - 1e-8 <= truth.log_z <= found.bounds[1] + 1e-8
         assert found.bounds[0] >= truth.best - 1e-8
-        best = ss.most_likely(model, over=kept, method=ss.MiniBuckets(cluster_size=size, max_iter=9))
+        best = ss.most_likely(
+            model, over=kept, method=ss.MiniBuckets(cluster_size=size, max_iter=9)
+        )
         close([best.log_score, truth.score(best)], truth.summed(kept).max(), 1e-8)
     assert found.exact
 
 
 def test_passes_tighten_the_upper_bound():
     model = spin_glass(1, 8)
-    first, later = (ss.log_partition(model, method=ss.MiniBuckets(cluster_size=16, max_iter=n)) for n in (1, 20))
+    first, later = (
+        ss.log_partition(model, method=ss.MiniBuckets(cluster_size=16, max_iter=n)) for n in (1, 20)
+    )
     assert ss.log_partition(model) < later < first - 0.1

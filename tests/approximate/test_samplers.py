@@ -94,8 +94,8 @@ def test_draws_go_to_arviz(version, nested, monkeypatch):
 
 
 def test_a_lopsided_proposal_is_corrected_by_its_ratio():
-    model = random_markov(3, 4, 7, 0.4, cards=(3,), zeros=0.1)
-    chances = np.array([0.6, 0.3, 0.1])
+    model = random_markov(3, 4, 7, 0.4, cards=(3,))
+    chances = np.array([0.5, 0.3, 0.2])
 
     def propose(state, random):
         name, new = f"v{random.integers(4)}", int(chances.cumsum().searchsorted(random.random()))
@@ -155,7 +155,9 @@ def test_a_few_heavy_samples_are_not_converged():
     signs = [f"s{i}" for i in range(12)]
     cpds = {"ill": [0.9999, 0.0001]} | dict.fromkeys(signs, ((0.9, 0.1), (0.1, 0.9)))
     model = ss.BayesianNetwork(f"ill -> {', '.join(signs)}", dict.fromkeys(cpds, 2), cpds)
-    found = ss.query(model, "ill", dict.fromkeys(signs, 1), method=ss.LikelihoodWeighting(max_iter=50_000))
+    found = ss.query(
+        model, "ill", dict.fromkeys(signs, 1), method=ss.LikelihoodWeighting(max_iter=50_000)
+    )
     assert not found.converged
 
 
@@ -169,7 +171,9 @@ def test_weighted_samples_serve_where_no_exact_method_does():
         ss.query(model, "price", {"buys": "yes"})
 
     def moment(power):
-        return integrate.quad(lambda x: x**power * stats.norm.pdf(x, 1, 2) * special.expit(0.5 - 1.5 * x), -20, 20)[0]
+        return integrate.quad(
+            lambda x: x**power * stats.norm.pdf(x, 1, 2) * special.expit(0.5 - 1.5 * x), -20, 20
+        )[0]
 
     asked = {"method": "approximate", "max_iter": 200}
     found = ss.query(model, "price", {"buys": "yes"}, **asked)

@@ -12,9 +12,6 @@ import numpy as np
 from sepset.core import progress
 from sepset.core.compiler import seconds_compiling
 
-_ROUND = 0.05
-"""Seconds between looks at the clock, and at Ctrl-C."""
-
 
 class Clock:
     """Seconds, without those spent compiling.
@@ -62,12 +59,12 @@ class Budget:
         """How many iterations of so many seconds fit. At least one does."""
         return int(max(1, min(self.iterations, self.left / each, 1e12)))
 
-    def rounds(self, each: float, activity: str, most: float = math.inf) -> Iterator[int]:
-        """How many iterations to run next, until none are left. There is always a first round."""
-        done, most = 0, int(min(most, self.iterations, 1e15))
-        while done == 0 or (done < most and self.left > each / 2):
-            count = max(1, min(most - done, self.affords(each), int(_ROUND / each)))
+    def turns(self, each: float, activity: str) -> Iterator[int]:
+        """Count iterations of about so many seconds, until none are left. There is always one."""
+        done, last = 0, self.clock.now()
+        while not done or (done < self.iterations and self.left > self.clock.now() - last):
+            last = self.clock.now()
             progress.report(f"{activity}: iteration {done + 1:,}")
-            self.charge(count * each)
-            done += count
-            yield count
+            self.charge(each)
+            yield done
+            done += 1

@@ -24,6 +24,7 @@ from sepset.inference.propagation.bounds import lower_bound
 from sepset.inference.propagation.mini_buckets import affordable
 from sepset.inference.sampling import chains
 from sepset.inference.sampling.annealing import AnnealedImportance
+from sepset.inference.sampling.blocks import sweep_seconds
 from sepset.inference.sampling.gibbs import Gibbs, Sweeper
 from sepset.inference.sampling.populations import Populations
 from sepset.inference.sampling.weights import PRECISION, is_enough
@@ -52,17 +53,13 @@ class Approximate(Approximation):
         return marginal_map(field, chosen, _as_work(field, budget))
 
 
-def _sweep_seconds(field: Field) -> float:
-    return 2e-8 * field.entries + 1.5e-6 * field.count + 2e-5
-
-
 def _as_work(field: Field, budget: Budget) -> Budget:
-    return budget.as_work(_sweep_seconds(field))
+    return budget.as_work(sweep_seconds(field))
 
 
 def _can_sample(field: Field, budget: Budget) -> bool:
     """Whether there is room for the sweeps without which samples would say little."""
-    return 20 * _sweep_seconds(field) < budget.left and 8000 * len(field.unary) < memory_limit()
+    return 25 * sweep_seconds(field) < budget.left and 8000 * len(field.unary) < memory_limit()
 
 
 def _in_parts(
@@ -70,10 +67,10 @@ def _in_parts(
 ) -> Estimate:
     """Parts that share no factor are answered apart, and exactly if they are narrow."""
     totalling = approximately is _log_partition
-    if (
-        3e-6 * field.count < budget.left / 10
-        and (seconds := exactly.seconds_for(field.order)) < budget.left / 3 + 2e-3
-    ):
+    worth_an_order = (
+        field.layout is None or 1e-4 * field.count < budget.left
+    )  # A whole has had one.
+    if worth_an_order and (seconds := exactly.seconds_for(field.order)) < budget.left / 3 + 2e-3:
         budget.charge(seconds)
         totals = exactly.solved(
             field, make_job(field.graph, () if totalling else None), field.order
@@ -119,31 +116,48 @@ def _only_messages(field: Field, budget: Budget) -> Estimate:
     return _messages(field, budget.share(0.9)).noted("There was no time to check that by sampling.")
 
 
+def _better_messages(field: Field, budget: Budget, first: Estimate) -> tuple[Estimate, Estimate]:
+    """Plain ones, for longer if they need it; and those between clusters, if they do better."""
+    if not first.facts.converged and first.facts.iterations < 200 and budget.left > 0.01:
+        again = _messages(field, budget.share(0.5))
+        first = max(first, again, key=lambda each: each.facts.iterations)
+    if 2e-5 * field.count > budget.left:
+        return first, first
+    larger = _messages(field, budget.share(0.9), between_clusters=True)
+    settled = larger.facts.converged or (larger.facts.iterations > 20 and not first.facts.converged)
+    return first, larger if settled else first
+
+
 def _marginals(field: Field, budget: Budget) -> Estimate:
     """Weighted populations and Markov chains each get a trial, and the better gets the rest."""
     if not _can_sample(field, budget):
         return _only_messages(field, budget)
+    if 2e-4 * field.count > budget.left and not field.has_zeros:  # Too large for two trials.
+        messages = _messages(field, budget.share(0.25))
+        chained = chains.run(Sweeper(Gibbs(), field, budget), budget.share(0.93))
+        if (chained.facts.r_hat or 1) > 2 and (
+            messages.facts.converged or chained.facts.iterations < 30
+        ):
+            return messages.noted(_UNCONFIRMED, converged=False)
+        return _shrunk(field, chained, messages)
     messages = _messages(field, budget.share(0.05))
     weighted, sweep = Populations(field, budget, of_log_z=False), math.inf
     if weighted.latest.facts.converged and _variance(weighted.latest) < 1e-5:
         return _shrunk(field, weighted.finished(budget), messages)
-    if 100 * _sweep_seconds(field) < budget.left and (weighted.states or not field.has_zeros):
+    if 60 * sweep_seconds(field) < budget.left and (weighted.states or not field.has_zeros):
         sweeper = Sweeper(Gibbs(), field, budget, weighted.states[:4])
-        if budget.affords(sweep := sweeper.seconds) > 60:
+        if budget.affords(sweep := sweeper.seconds) > 40:
             chained = chains.run(sweeper, budget.share(0.18))
-            mixing = sweeper.dispersed and (chained.facts.r_hat or 1) < chains.STUCK
-            if mixing and (
-                weighted.effective < _FEW or _variance(chained) < _variance(weighted.latest)
-            ):
-                chained = (
-                    chained
-                    if is_enough(chained, PRECISION)
-                    else chains.run(sweeper, budget.share(0.95))
-                )
-                return _shrunk(field, chained, messages)
+            noisier = weighted.effective > _FEW and _variance(chained) > _variance(weighted.latest)
+            if sweeper.dispersed and (chained.facts.r_hat or 1) < chains.STUCK and not noisier:
+                return _shrunk(field, _continued(sweeper, chained, budget), messages)
     if weighted.effective > _FEW:
         return _shrunk(field, weighted.finished(budget), messages)
     return _despite_modes(field, budget, messages, weighted, sweep)
+
+
+def _continued(sweeper: Sweeper, trial: Estimate, budget: Budget) -> Estimate:
+    return trial if is_enough(trial, PRECISION) else chains.run(sweeper, budget.share(0.95))
 
 
 def _despite_modes(
@@ -151,23 +165,19 @@ def _despite_modes(
 ) -> Estimate:
     if 3000 * sweep < budget.left:
         tempered = Sweeper(Gibbs(), field, budget.share(0.2), stubborn=True)
-        if (
-            tempered.is_tempered
-            and ((found := chains.run(tempered, budget.share(0.3))).facts.r_hat or 1) < 1.1
-        ):
-            return (
-                found if is_enough(found, PRECISION) else chains.run(tempered, budget.share(0.95))
-            )
+        if tempered.is_tempered:
+            trial = chains.run(tempered, budget.share(0.3))
+            if (trial.facts.r_hat or 1) < 1.1:
+                return _continued(tempered, trial, budget)
     stuck = len(weighted.states) < 4 or 30 * sweep > budget.left
     if stuck or messages.facts.converged:
-        larger = _messages(field, budget.share(0.8 if stuck else 0.4), between_clusters=True)
-        assert messages.marginals is not None and larger.marginals is not None
-        apart = field.best_of(np.abs(larger.marginals - messages.marginals)).mean()
+        plain, larger = _better_messages(field, budget.share(1 if stuck else 0.4), messages)
+        assert plain.marginals is not None and larger.marginals is not None
+        apart = field.best_of(np.abs(larger.marginals - plain.marginals)).mean()
         if stuck or (larger.facts.converged and apart < _AGREEING):
-            better = larger if larger.facts.converged or not messages.facts.converged else messages
-            return better.noted(_UNCONFIRMED, converged=False)
+            return larger.noted(_UNCONFIRMED, converged=False)
     weighted.run(budget.share(0.5))
-    if weighted.effective > _FEW:
+    if weighted.effective > _FEW / 2:
         return weighted.finished(budget)
     # Each population ends in a likely state, and chains from those at least get the details right.
     sweeper = Sweeper(Gibbs(), field, budget, (weighted.states * 2 * LANES)[: 2 * LANES])
@@ -199,8 +209,8 @@ def _shrunk(field: Field, sampled: Estimate, messages: Estimate) -> Estimate:
 def _log_partition(field: Field, budget: Budget) -> Estimate:
     """Two unbiased samplers, between certain bounds. Messages stand in if neither is reliable."""
     if not _can_sample(field, budget):
-        lower = lower_bound(field, budget.share(0.3))
-        found = _only_messages(field, budget)
+        found = _only_messages(field, budget.share(0.8))
+        lower = lower_bound(field, budget) if 1e-7 * field.entries < budget.left else -math.inf
         return found._replace(log_z=max(found.log_z, lower), lower=lower)
     messages = _messages(field, budget.share(0.04))
     lower = lower_bound(field, budget.share(0.06))
@@ -210,7 +220,7 @@ def _log_partition(field: Field, budget: Budget) -> Estimate:
     else:
         cooled = (
             AnnealedImportance().estimate(field, budget.share(0.5))
-            if 300 * _sweep_seconds(field) < budget.left
+            if 150 * sweep_seconds(field) < budget.left
             else weighted.latest
         )
         found = (
@@ -218,14 +228,14 @@ def _log_partition(field: Field, budget: Budget) -> Estimate:
             if cooled.facts.converged
             else max(cooled, weighted.finished(budget.share(0.6)), key=lambda each: each.log_z)
         )
-    upper = min(found.upper, weighted.latest.upper)
+    upper = min(found.upper, weighted.upper)
     if not found.facts.converged and found.shortfall > 3:
-        larger = _messages(field, budget, between_clusters=True)
-        messages = larger if larger.facts.converged or not messages.facts.converged else messages
+        messages = _better_messages(field, budget, messages)[1]
         # Uneven weights make ln Z come out low, by an amount that their spread suggests.
         plausible = found.log_z < messages.log_z < min(upper, found.log_z + found.shortfall)
-        if found.log_z == -math.inf or (
-            plausible and (messages.facts.converged or found.shortfall > 100)
-        ):
+        settled = messages.facts.converged or (
+            found.shortfall > 100 and messages.facts.iterations > 20
+        )
+        if found.log_z == -math.inf or (plausible and settled):
             found = messages.noted(_UNCONFIRMED, converged=False)
     return found._replace(log_z=min(max(found.log_z, lower), upper), lower=lower, upper=upper)

@@ -47,10 +47,11 @@ class Question:
 
     def _exactly(self, verb: Callable[[Exact], Answer]) -> Answer | None:
         """Where the method is the chooser, and that is cheap."""
-        if isinstance(self.method, Approximate):
+        planning = 1.5e-6 * self.model.layout.graph.variable_count
+        if isinstance(self.method, Approximate) and 3 * planning < self.budget.left:
             with suppress(TooLarge, NoExactMethod):
                 return verb(
-                    Exact(seconds=0.5 * min(self.budget.left, self.method.time_limit or 10))
+                    Exact(seconds=0.4 * min(self.budget.left, self.method.time_limit or 10))
                 )
         return None
 

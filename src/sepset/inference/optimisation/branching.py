@@ -113,15 +113,15 @@ class Search:
 
     def solved(self, node: Node, budget: Budget, seconds: float) -> bool:
         """Whether the exact engine could take it within about so many seconds."""
-        field, seconds = node.field, min(seconds, budget.left + 1e-3)
+        field, seconds = node.field, min(seconds, budget.left / 2.5 + 1e-3)
         if field.count:
             if 1e-6 * len(field.graph.owner) > seconds:
                 return False
             order = field.rough_order
             budget.charge(1e-4 + 1e-9 * order.effort)
             if 0.01 < seconds < exactly.seconds_for(order) < 300 * seconds:
-                order = best_order(field.skeleton, 2e7 * seconds, field.order)
-                budget.charge(0.02 + seconds / 20)
+                order = best_order(field.skeleton, 4e7 * seconds, field.order)
+                budget.charge(0.02 + seconds / 10)
             if exactly.seconds_for(order) > seconds + 5e-4:
                 return False
             budget.charge(exactly.seconds_for(order))

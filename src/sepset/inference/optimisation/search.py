@@ -13,6 +13,8 @@ from sepset.core.arrays import Ints
 from sepset.core.diagnostics import Diagnostics
 from sepset.core.errors import TooLarge
 from sepset.core.random import stream_keys
+from sepset.inference.approximate import exactly
+from sepset.inference.approximate.buckets import cutset
 from sepset.inference.approximate.budget import Budget
 from sepset.inference.approximate.engine import Optimum
 from sepset.inference.approximate.field import Contradiction, Field
@@ -24,7 +26,8 @@ from sepset.inference.optimisation.tightening import Tightened, with_cycles
 from sepset.inference.propagation.clusters import ClusterGraph
 from sepset.inference.propagation.mini_buckets import Elimination, affordable
 from sepset.inference.sampling.annealing import annealed
-from sepset.inference.sampling.importance import Proposal
+from sepset.inference.sampling.blocks import sweep_seconds
+from sepset.inference.sampling.proposals import Proposal
 
 _Method = Callable[[Search, Node, Budget], Node]
 
@@ -106,18 +109,18 @@ def explore(search: Search, budget: Budget, *, only_to_prove: bool = False) -> f
 
 def _in_turns(search: Search, node: Node, budget: Budget, only_to_prove: bool) -> float:
     effort, gap, last_score = max(_FIRST_EFFORT, 10 * node.relaxation.seconds), math.inf, -math.inf
-    methods: list[_Method] = [_eliminate, _anneal, _Cycles(), _branch]
+    methods: list[_Method] = [_eliminate, _anneal, _polish, _Cycles(), _branch]
     for turn, method in enumerate(chain([_expand] * cuts.is_metric(search.field), cycle(methods))):
         if not turn or method is _eliminate or search.score > last_score:
             node = _narrowed(search, node, budget, effort)
             if halves := node.field.halves():
                 return _in_halves(search, node, halves, budget, only_to_prove)
+        if not (turn or only_to_prove) and _is_far(search, node):
+            # A proof is far off, and a shorter turn than this would find nothing.
+            effort = max(effort, min(150 * sweep_seconds(node.field), budget.left / 2))
         last_score = search.score
-        node = method(
-            search,
-            node,
-            budget.share(1 if method is _branch else 0.6, effort * (1 + 9 * (method is _expand))),
-        )
+        longer = 10 if method is _expand else 2 if method is _anneal and not only_to_prove else 1
+        node = method(search, node, budget.share(1 if method is _branch else 0.7, longer * effort))
         if node.bound <= search.to_beat or budget.left < effort / 50:
             break
         if method is _anneal and search.solved(node, budget, 4 * effort):
@@ -157,9 +160,27 @@ def _expand(search: Search, node: Node, budget: Budget) -> Node:
 
 
 def _anneal(search: Search, node: Node, budget: Budget) -> Node:
-    if 3e-6 * node.field.entries < budget.left:
+    if 25 * sweep_seconds(node.field) < budget.left:
         for states in annealed(node.field, budget):
             search.offer(states, node, crossing=True)
+    return node
+
+
+def _polish(search: Search, node: Node, budget: Budget) -> Node:
+    """Hold just enough variables at the best joint state, and solve for all the others exactly."""
+    field, size, failures = search.field, 64, 0
+    while (
+        search.score > -math.inf and failures < 30 and 4e-6 * len(field.graph.owner) < budget.left
+    ):
+        held = cutset(field.graph, field.order.variables, size, budget.random.random(field.count))
+        rest, before = field.holding(search.states, held), search.score
+        order = rest.rough_order
+        if (seconds := exactly.seconds_for(order)) < budget.left:
+            search.offer(rest.source_states(exactly.best_exactly(rest, order)[0]))
+        overhead = 1e-3 + 1e-6 * len(field.graph.owner)
+        budget.charge(overhead + min(seconds, budget.left))
+        size = 2 * size if seconds < 2 * overhead + budget.left / 100 else max(2, size // 2)
+        failures = 0 if search.score > before + 1e-9 else failures + 1
     return node
 
 
@@ -193,7 +214,9 @@ class _Cycles:
         if not (found := search.narrowed(self._node, budget.share(0.8), 1000)):
             raise Contradiction
         self._node = found
-        return node._replace(bound=min(node.bound, found.bound, search.branch(found, budget)))
+        return node._replace(
+            bound=min(node.bound, found.bound, _within_reach(search, found, budget))
+        )
 
 
 def _eliminate(search: Search, node: Node, budget: Budget) -> Node:
@@ -236,4 +259,13 @@ def _branch(search: Search, node: Node, budget: Budget) -> Node:
     own = math.inf if node.bounds is None else node.field.best_of(node.bounds).min()
     if node.bounds is not None and own - search.score > 3 * (node.bound - search.score):
         return node
-    return node._replace(bound=min(node.bound, search.branch(node, budget)))
+    return node._replace(bound=min(node.bound, _within_reach(search, node, budget)))
+
+
+def _within_reach(search: Search, node: Node, budget: Budget) -> float:
+    return node.bound if _is_far(search, node) else search.branch(node, budget)
+
+
+def _is_far(search: Search, node: Node) -> bool:
+    """Whether a gap is too wide for any branching to close."""
+    return 40 * node.field.strength < node.bound - search.score < math.inf

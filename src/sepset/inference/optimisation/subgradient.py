@@ -58,7 +58,7 @@ def descend(search: Search, part: Ints, budget: Budget) -> float:
     apart = replace(field, graph=graph, unary=field.unary[places] / sharing)
     order, plain = apart.order, Dual(field)
     each, best, boldness, waited = exactly.seconds_for(order) + plain.seconds, math.inf, 1.0, 0
-    for _ in (turn for count in budget.rounds(each, "Subgradient steps") for turn in range(count)):
+    for _ in budget.turns(each, "Subgradient steps"):
         states, bound = exactly.best_exactly(apart, order)
         chosen = np.zeros(len(places))
         chosen[apart.first + states] = 1

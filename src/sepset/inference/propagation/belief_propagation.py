@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol
 
 from sepset.core import options
 from sepset.core.diagnostics import Diagnostics
@@ -20,18 +18,8 @@ from sepset.inference.optimisation.search import bounded
 from sepset.inference.propagation.bethe import Bethe
 from sepset.inference.propagation.cluster_graphs import Link, named_clusters
 from sepset.inference.propagation.clusters import ClusterGraph, Propagation
+from sepset.inference.propagation.iteration import Messages, settle
 from sepset.inference.propagation.schedules import SCHEDULES, Schedule
-
-_PATIENCE = 12
-"""Iterations without a smaller change, after which damping is turned up."""
-
-
-class Messages(Protocol):
-    seconds: float
-    iterations: int
-
-    def iterate(self, damping: float) -> float:
-        """Gives the largest change."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,14 +77,7 @@ class BeliefPropagation(Approximation):
     def settle(
         self, messages: Messages, budget: Budget, name: str = "belief propagation"
     ) -> Diagnostics:
-        damping, least, waited, change = self.damping or 0.0, math.inf, 0, math.inf
-        rounds = budget.rounds(messages.seconds, "Passing messages")
-        for _ in (turn for count in rounds for turn in range(count)):
-            if (change := messages.iterate(damping)) < self.tol:
-                break
-            least, waited = (change, 0) if change < 0.99 * least else (least, waited + 1)
-            if self.damping is None and waited > _PATIENCE / (1 - damping) and damping < 0.7:
-                damping, least = (1 + damping) / 2, math.inf
+        change = settle(messages, budget, self.damping, self.tol)
         if self.cluster_size or self.clusters:
             name += " between clusters"
         notes = () if change < self.tol else (f"Messages still changed by {change:.2g}.",)

@@ -117,7 +117,7 @@ class Propagation:
         self._weight, self._dual, self.iterations = float(not maximise), dual, 0
         self.scratch, count = Scratch.of(graph.clusters), len(graph.ends)
         self.tables = tables_of(field, graph.clusters, graph.home, graph.holder, self.scratch)
-        self._sent = np.zeros(0 if dual else graph.separators.arrays.size.sum())
+        self.sent = np.zeros(0 if dual else graph.separators.arrays.size.sum())
         self._synchronous, self._turns, self._around = (
             schedule == "synchronous",
             np.arange(count),
@@ -142,7 +142,7 @@ class Propagation:
             self._turns,
             heard,
             self.tables,
-            self._sent,
+            self.sent,
             self._weight,
             damping,
             self.iterations,
@@ -175,7 +175,7 @@ class Propagation:
     def log_sums(self) -> tuple[Floats, Floats]:
         """Terms whose total, at a fixed point, is the estimate of ln Z."""
         graph = self.graph
-        return _log_sums(graph.clusters, self.tables), -_log_sums(graph.separators, self._sent)
+        return _log_sums(graph.clusters, self.tables), -_log_sums(graph.separators, self.sent)
 
 
 def _log_sums(graph: FactorGraph, tables: Floats) -> Floats:

@@ -51,7 +51,7 @@ class MeanField(Approximation):
         arguments = graph.arrays, graph.incidence, graph.state_start, field.logs, field.unary
         each = 3e-9 * graph.arrays.size[graph.owner].sum() + 6e-8 * field.count + 1e-5
         sweeps, change, energy = 0, math.inf, 0.0
-        for _ in (turn for count in budget.rounds(each, "Mean field") for turn in range(count)):
+        for _ in budget.turns(each, "Mean field"):
             (change, energy), sweeps = _sweep(*arguments, marginals, room), sweeps + 1
             if change < self.tol:
                 break

@@ -46,6 +46,8 @@ def sized(field: Field, order: Ints, size: int | None, seconds: float, barren: i
 
 def two_orders(field: Field, budget: Budget) -> list[Ints]:
     """Of some that differ widely, those whose small mini-buckets give the best bounds."""
+    if 2e-5 * field.count > budget.left + 0.02:
+        return [field.order.variables]
     bearing = field.graph.arrays.child == NO_CHILD
     skeleton, ranks = field.skeleton._replace(factors=bearing), np.arange(1.0, field.count + 1)
     found = [
@@ -142,14 +144,10 @@ class Elimination:
         )
         return beliefs
 
-    def tighten(self, budget: Budget, most: float = math.inf) -> tuple[float, int, bool]:
+    def tighten(self, budget: Budget) -> tuple[float, int, bool]:
         """The least upper bound on ln Z, the passes, and whether they stopped gaining."""
         best, last, step, passes = math.inf, math.inf, 1.0, 0
-        for _ in (
-            turn
-            for count in budget.rounds(2 * self.seconds, "Mini-buckets", most)
-            for turn in range(count)
-        ):
+        for _ in budget.turns(2 * self.seconds, "Mini-buckets"):
             if passes:
                 self.backwards()
             bound, passes = self.forwards(step), passes + 1

@@ -34,11 +34,13 @@ class Ensemble:
         self.groups = [Lanes(field, random) for _ in range(groups)]
         self.use(chosen)
 
-    def use(self, chosen: Blocks) -> None:
+    def use(self, chosen: Blocks, most_seconds: float = math.inf) -> None:
+        """Unless a sweep would then take longer than that."""
         program = blocks.program_for(self.field, chosen)
-        self.seconds = sweeps.seconds_for(program) * -(-len(self.groups) // 2)
-        for group in self.groups:
-            group.use(program)
+        if (seconds := sweeps.seconds_for(program) * -(-len(self.groups) // 2)) <= most_seconds:
+            self.seconds = seconds
+            for group in self.groups:
+                group.use(program)
 
     def each(self, work: Callable[[Lanes], object], count: int) -> None:
         """Work that takes so many sweeps."""
@@ -135,7 +137,7 @@ class AnnealedImportance(Approximation):
         return found
 
     def estimate(self, field: Field, budget: Budget) -> Estimate:
-        chosen = blocks.random_blocks(field, budget.random)
+        chosen = blocks.usual_blocks(field, budget)
         ensemble = Ensemble(field, chosen, -(-self.chains // LANES), budget.random)
         path, found = Path(ensemble, budget.share(0.15)), Weighted(0)
         fixed = budget.iterations < math.inf
@@ -158,22 +160,42 @@ class AnnealedImportance(Approximation):
                 steps, found = int(steps * (4 if repeats > 16 else repeats)), Weighted(0)
 
 
+def _melting_range(ensemble: Ensemble, budget: Budget) -> tuple[float, float]:
+    """Inverse temperatures at which a quick cooling has gained half, and all that it will."""
+    steps = max(6, min(_PILOT_STEPS, budget.affords(ensemble.seconds)))
+    betas, scores = np.geomspace(0.2, 1000, steps) / ensemble.field.strength, []
+    ensemble.cool(betas[:1].repeat(1 + 3 * ensemble.field.has_zeros), budget)
+    for beta in betas:
+        ensemble.cool(np.array([beta]), budget)
+        scores.append(np.median(ensemble.fact(SCORE)))
+    lacking = max(scores) - np.array(scores)
+    low, high = np.quantile(ensemble.fact(SCORE), [0.25, 0.75])
+    half = int(np.argmax(lacking <= lacking[0] / 2))
+    frozen = int(np.argmax(lacking <= min((high - low) / 2, lacking[0] / 50)))
+    return betas[max(half - 1, 0)], betas[max(half, frozen)]
+
+
 def annealed(field: Field, budget: Budget, *, cools: bool = True) -> Sequence[Ints]:
     """The best joint states that chains reach as they freeze, at the last in changing blocks."""
     size = blocks.usual_size(field)
-    ensemble = Ensemble(field, blocks.random_blocks(field, budget.random), 2, budget.random)
-    degree = len(field.graph.arrays.variable) / field.count + 1
-    steps = budget.share(0.7).affords(ensemble.seconds) if cools else 0
-    unit = 1 / (field.strength * math.sqrt(degree))
-    schedule = np.geomspace(unit, unit * 40, steps)
+    # Heat carries a chain across strong factors, so only zeros call for blocks while it cools.
+    ensemble = Ensemble(field, blocks.completed(field, []), 2, budget.random)
     if field.has_zeros:
-        schedule = np.append(np.geomspace(0.5, 12, steps // 3) / field.penalty, schedule[::2])
-    ensemble.cool(schedule, budget.share(0.75))
+        ensemble.use(blocks.random_blocks(field, budget.random), budget.left / 100)
+    if cools:
+        hot, cold = _melting_range(ensemble, budget.share(0.15))
+        ensemble.restart()
+        steps = budget.share(0.75).affords(ensemble.seconds)
+        hard = np.geomspace(0.5, 12, steps // 3 * field.has_zeros) / field.penalty
+        ensemble.cool(
+            np.append(hard, np.geomspace(hot, cold, steps - len(hard))), budget.share(0.8)
+        )
     for _ in range(12):
         before = ensemble.fact(SCORE).copy()
-        ensemble.cool(np.full(2, 1e7 * unit), budget)
-        if not budget.left or np.allclose(before, ensemble.fact(SCORE), 0, 1e-9):
+        ensemble.cool(np.full(2, 1e7 / field.strength), budget)
+        seconds = blocks.seconds_to_choose(field)
+        if budget.left < 2 * seconds or np.allclose(before, ensemble.fact(SCORE), 0, 1e-9):
             break
-        ensemble.use(blocks.random_blocks(field, budget.random, 2 * size))
-        budget.charge(blocks.seconds_to_choose(field))
+        ensemble.use(blocks.random_blocks(field, budget.random, 2 * size), budget.left / 4)
+        budget.charge(seconds)
     return list(ensemble.states[np.argsort(-ensemble.fact(SCORE), kind="stable")[:32]])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from sepset.core.arrays import Flags, Ints, runs, starts_of
 from sepset.core.errors import TooLarge
 from sepset.core.factor_graph import NO_CHILD, FactorGraph, Factors
 from sepset.inference.approximate.buckets import cutset, mini_buckets
+from sepset.inference.approximate.budget import Budget
 from sepset.inference.approximate.field import Field
 
 _TIGHT = 6.0
@@ -166,3 +168,22 @@ def program_for(field: Field, blocks: Blocks) -> Program:
 
 def seconds_to_choose(field: Field) -> float:
     return 1e-3 + 1e-6 * len(field.graph.arrays.variable)
+
+
+def sweep_seconds(field: Field) -> float:
+    """For 64 chains, one variable at a time."""
+    return (
+        1.6e-8 * float(field.cards @ (4 + np.diff(field.graph.incidence.first)))
+        + 1e-7 * field.count
+        + 2e-5
+    )
+
+
+def usual_blocks(field: Field, budget: Budget) -> Blocks:
+    """Where nothing is tight, single variables do nearly as well, and give more sweeps."""
+    few = budget.affords(sweep_seconds(field)) < 2000 and budget.left < math.inf
+    return (
+        completed(field, [])
+        if few and not tight_factors(field).any()
+        else random_blocks(field, budget.random)
+    )

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
+from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,6 +37,11 @@ class Chains(ABC):
     """For a sweep of them all."""
     dispersed = True
     """Whether they started apart, without which their agreement would show nothing."""
+
+    @cached_property
+    def kind(self) -> np.dtype[Any]:
+        """Of the states that are kept."""
+        return np.min_scalar_type(self.field.cards.max())
 
     def begin_stage(self, sweeps: int) -> None:
         self.sums = np.zeros((len(self.field.unary), self.count))
@@ -94,7 +100,7 @@ def _stage(chains: Chains, sweeps: int, budget: Budget) -> _Stage:
     scores, draws, done = list[Floats](), list[Array](), 0
     for start, done in pairwise(sweeps * look // looks for look in range(looks + 1)):
         states, score = chains.advance(done - start)
-        draws += [states.astype(np.min_scalar_type(field.cards.max()))] * (len(scores) % every == 0)
+        draws += [states.astype(chains.kind, copy=False)] * (len(scores) % every == 0)
         scores.append(score)
         budget.charge((done - start) * chains.seconds)
         progress.report(f"Sampling: {done:,} of {sweeps:,} sweeps in this stage")

@@ -75,7 +75,7 @@ class Gibbs(Approximation):
                 return estimate
         return chains.run(Sweeper(self, field, budget, stubborn=True), budget)
 
-    def chosen_blocks(self, field: Field, random: np.random.Generator) -> Blocks:
+    def chosen_blocks(self, field: Field, budget: Budget) -> Blocks:
         def flagged(names: Sequence[str], where: str) -> Flags:
             flags = ~field.everything
             flags[field.numbers(names_in(names, f"The variables of {where}"), f"in {where}")] = True
@@ -100,7 +100,11 @@ class Gibbs(Approximation):
             return b.completed(
                 field, [Blocks.flagged(field, flagged(each, "blocks=")) for each in named]
             )
-        return b.random_blocks(field, random, self.block_size)
+        return (
+            b.random_blocks(field, budget.random, self.block_size)
+            if self.block_size
+            else b.usual_blocks(field, budget)
+        )
 
 
 class Sweeper(Chains):
@@ -119,7 +123,7 @@ class Sweeper(Chains):
         stubborn: bool = False,
     ) -> None:
         self.field, self._method, self._random = field, method, budget.random
-        chosen = method.chosen_blocks(field, budget.random)
+        chosen = method.chosen_blocks(field, budget)
         groups = 4 if stubborn else -(-method.chains // LANES)
         self._ensemble = ensemble = Ensemble(field, chosen, groups, budget.random)
         self._rungs, path = 1, None
@@ -177,7 +181,7 @@ class Sweeper(Chains):
         ensemble = self._ensemble
         self._sums = {group: np.zeros((len(self.field.unary), LANES)) for group in ensemble.groups}
         if self._redraws and sweeps * self.seconds > 4 * b.seconds_to_choose(self.field):
-            ensemble.use(self._method.chosen_blocks(self.field, self._random))
+            ensemble.use(b.random_blocks(self.field, self._random, self._method.block_size))
 
     def advance(self, sweeps: int) -> tuple[Array, Floats]:
         ensemble = self._ensemble
@@ -188,9 +192,10 @@ class Sweeper(Chains):
             sweeps,
         )
         cold = np.flatnonzero(ensemble.fact(BETA) == 1)[: self.count]
-        return np.vstack([group.states.T for group in ensemble.groups])[cold], ensemble.fact(SCORE)[
-            cold
-        ]
+        states = np.hstack([group.states.astype(self.kind) for group in ensemble.groups])
+        return (states if len(cold) == states.shape[1] else states[:, cold]).T, ensemble.fact(
+            SCORE
+        )[cold]
 
     def tallied(self) -> Floats:
         sums = np.hstack(list(self._sums.values()))

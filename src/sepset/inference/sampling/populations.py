@@ -10,60 +10,85 @@ from sepset.inference.approximate.engine import Estimate
 from sepset.inference.approximate.field import Field
 from sepset.inference.propagation.mini_buckets import two_orders
 from sepset.inference.sampling.importance import Sampler
-from sepset.inference.sampling.weights import PRECISION, is_enough
+from sepset.inference.sampling.proposals import Proposal, bounded, propagated
 
+_MISSED = "Two proposals disagree, so either may have missed a mode."
 _NO_ROOM_FOR_A_MODE = 6.0
 """Where the upper bound on ln Z is this near, samples are bound to meet any state that matters."""
 
 
 class Populations:
-    """Making it gives the first proposal a trial."""
+    """Making it gives a bounded proposal a trial, and if that goes badly, one from messages."""
 
     def __init__(self, field: Field, budget: Budget, *, of_log_z: bool) -> None:
         self._field, self._of_log_z = field, of_log_z
         self._orders = two_orders(field, budget.share(0.06, 1))
-        self._first = self._sampler(0, budget)
-        self.states = self._first.states
-        self.latest = self._first.run(budget.share(0.15))
+        self._samplers = [
+            self._tried(bounded(field, self._orders[0], None, budget.share(0.2, 20)), budget)
+        ]
+        self.upper, self.states = self._best.upper, self._best.states
+        if self.effective < max(self._best.found.count / 4, 6) and budget.left:
+            own = self._tried(propagated(field, self._orders[0], budget.share(0.15, 20)), budget)
+            self._samplers.append(own)
+            self.states = self.states[:2] + own.states + self.states[2:]
+            unlike = self.latest.log_z - own.latest.log_z > 3 * own.found.relative_error + 0.1
+            if own.found.effective > self.effective and not unlike:
+                self._samplers.reverse()
 
-    def _sampler(self, which: int, budget: Budget) -> Sampler:
-        return Sampler(
-            self._field, self._orders[which], None, budget, resample=True, of_log_z=self._of_log_z
-        )
+    def _tried(self, proposal: Proposal, budget: Budget) -> Sampler:
+        sampler = Sampler(proposal, budget, resample=True, of_log_z=self._of_log_z)
+        sampler.run(budget.share(0.13))
+        return sampler
+
+    @property
+    def _best(self) -> Sampler:
+        return self._samplers[0]
+
+    @property
+    def latest(self) -> Estimate:
+        return self._best.latest
 
     @property
     def effective(self) -> float:
-        return self._first.found.effective
+        return self._best.found.effective
 
     def run(self, budget: Budget) -> Estimate:
-        if not is_enough(self.latest, PRECISION):
-            self.latest = self._first.run(budget)
-        return self.latest
+        return self._best.run(budget)
 
     def finished(self, budget: Budget) -> Estimate:
-        if self.latest.upper - self.latest.log_z < _NO_ROOM_FOR_A_MODE or self.effective < 4:
-            return self.run(budget.share(0.95))
-        self.run(budget.share(0.2))
-        second = self._sampler(-1, budget)
-        other = second.run(budget.share(0.35))
-        if self._first.found.relative_error <= second.found.relative_error:
-            self.run(budget.share(0.92))
-        elif not is_enough(other, PRECISION):
-            other = second.run(budget.share(0.92))
-        both = (self.latest, self._first.found.relative_error), (other, second.found.relative_error)
-        low, high = sorted(both, key=lambda each: each[0].log_z)
-        return _reconciled(*low, *high)._replace(upper=min(self.latest.upper, other.upper))
+        bounded_closely = self._best.upper - self.latest.log_z < _NO_ROOM_FOR_A_MODE
+        if len(self._samplers) == 1 and not bounded_closely and self.effective > 4:
+            proposal = bounded(self._field, self._orders[-1], None, budget.share(0.25, 20))
+            self._samplers.append(self._tried(proposal, budget))
+            self._samplers[1].run(budget.share(0.2))
+            self._samplers.sort(key=lambda each: each.found.relative_error)
+        self.run(budget.share(0.95))
+        upper = min(each.upper for each in self._samplers)
+        reliable = sorted(
+            (each for each in self._samplers if each.latest.facts.converged),
+            key=lambda each: each.latest.log_z,
+        )
+        if len(reliable) == 2:
+            low, high = ((each.latest, each.found.relative_error) for each in reliable)
+            return _reconciled(*low, *high)._replace(upper=upper)
+        found = (reliable or self._samplers)[0].latest._replace(upper=upper)
+        if not reliable or (bounded_closely and reliable[0] is self._best):
+            return found
+        others = (each for each in self._samplers if each is not reliable[0])
+        if any(
+            abs(each.latest.log_z - found.log_z) < 3 * each.found.relative_error < 1
+            for each in others
+        ):
+            return found
+        return found.noted(
+            "No second proposal confirms it, so it may have missed a mode.", converged=False
+        )
 
 
 def _reconciled(low: Estimate, low_error: float, high: Estimate, high_error: float) -> Estimate:
     """Whatever a sampler misses makes its ln Z too low, so one that is plainly higher is better."""
-    if not low.facts.converged:
-        return high
     if high.log_z - low.log_z > 4 * math.hypot(low_error, high_error) + 0.02:
-        note = "A second proposal missed some of the weight, and so may this one."
-        return high.noted(note, converged=False)
-    if not high.facts.converged:
-        return low
+        return high.noted(_MISSED, converged=False)
     assert low.marginals is not None and high.marginals is not None
     assert low.errors is not None and high.errors is not None
     own, others = (1e-9 + (each.facts.standard_error or 0) ** 2 for each in (low, high))
