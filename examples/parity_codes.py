@@ -91,7 +91,7 @@ def main(picture, *codes, count=512):
         axes.set(title=f"The {channel} channel", xlabel=label)
         axes.grid(alpha=0.3)
     panels[0].set_ylabel("Share of bits that are wrong")
-    panels[-1].legend()
+    panels[-1].legend(loc="lower right")
     figure.savefig(picture)
 
 
