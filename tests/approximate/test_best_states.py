@@ -147,3 +147,35 @@ def test_published_optima(name, optimum):
     found = ss.most_likely(ss.read(shared(f"uai/map/{name}.uai.gz")))
     assert found.exact
     close(found.log_score / np.log(10), optimum, 5e-4)
+
+
+@pytest.mark.parametrize("penalty", [1e12, 1e30, np.inf])
+def test_a_huge_penalty_drowns_nothing_in_a_cut(penalty):
+    edges = [(a, b) for a in range(40) for b in range(a)]
+    found = ss.most_likely(ss.pairwise_network(edges, [[0, -penalty], [0, 0]], [0, 1e-3]))
+    close(found.log_score, 0.04)
+    for seed in range(1, 4):
+        factors = [
+            ss.Factor.from_logs(f.variables, f.log_values.clip(-penalty))
+            for f in associative(seed, 12, 30).factors
+        ]
+        model = ss.MarkovNetwork(factors=[*factors, ss.Factor.from_logs("5", [0, -1e16])])
+        close(ss.most_likely(model, method=ss.GraphCut()).log_score, Truth(model).best)
+
+
+def test_a_small_noisy_cpd_is_no_obstacle():
+    cpds = {
+        "flu": [0.9, 0.1],
+        "cold": [0.7, 0.3],
+        "fever": ss.NoisyOr({"flu": 0.8, "cold": 0.3}, leak=0.01),
+    }
+    model = ss.BayesianNetwork("flu, cold -> fever", dict.fromkeys(cpds, 2), cpds)
+    assert ss.most_likely(model, {"fever": 1}, method=ss.BranchAndBound()) == ss.most_likely(
+        model, {"fever": 1}
+    )
+
+
+def test_a_method_whose_decodings_are_all_impossible_still_answers():
+    for seed in range(30):
+        model = random_markov(seed, 8, 20, zeros=0.5, cards=(3,))
+        assert ss.most_likely(model, method=ss.DualDecomposition(max_iter=1)).log_score > -np.inf

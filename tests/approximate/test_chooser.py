@@ -182,3 +182,14 @@ def test_the_commands(tmp_path, capsys, late):
         [*map(str, asked), "--seconds", "1"],
     ):
         assert run(["query", str(grid), *words]) == 2
+
+
+def test_rows_of_a_wide_grid_get_messages():
+    found = ss.predict(ss.ising_grid((40, 40), 0.2), [{"r0c0": 1}], "r0c1", method="approximate")
+    close(found["r0c1=1"][0], 0.6, 0.01)
+
+
+def test_no_event_has_a_probability_above_one():
+    method = ss.AnnealedImportance(max_iter=20, seed=4)
+    found = ss.log_evidence(ss.ising_grid((10, 10), 0.8), {"r0c0": 1}, method=method)
+    assert found <= found.bounds[1] == 0

@@ -160,3 +160,12 @@ def test_a_seed_and_iterations_fix_the_answer_on_any_threads(method, monkeypatch
         answers.append(list(found.values()))
     assert answers[0] == answers[1]
     assert answers[1] != answers[2]
+
+
+@each_of([*BP[::5], ss.MiniBuckets(cluster_size=9), ss.Approximate(max_iter=2), ss.MeanField()])
+def test_zeros_that_conflict_only_around_loops_are_noticed(method):
+    edges = [(a, b) for a in range(4) for b in range(a)]
+    pigeons = ss.pairwise_network([*edges, (3, 4)], np.where(np.eye(3), -np.inf, 0))
+    with pytest.raises(ss.ImpossibleEvidence):
+        ss.marginals(pigeons, method=method)
+    assert ss.log_partition(pigeons, method=method) == -math.inf

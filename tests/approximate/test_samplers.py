@@ -177,7 +177,7 @@ def test_weighted_samples_serve_where_no_exact_method_does():
 
     asked = {"method": "approximate", "max_iter": 200}
     found = ss.query(model, "price", {"buys": "yes"}, **asked)
-    assert found.converged and not found.exact
+    assert found.converged and 1e-3 < found.diagnostics.standard_error < 0.01
     close([found.mean, found.cdf(found.quantile(0.3))], [moment(1) / moment(0), 0.3], 0.02)
     close(ss.marginals(model, **asked)["buys"]["yes"], moment(0), 0.005)
     close(ss.log_evidence(model, {"buys": "yes"}, **asked), math.log(moment(0)), 0.01)
@@ -189,3 +189,13 @@ def test_annealing_lengthens_until_its_weights_are_even():
     model = dense(0, 14, strength=1.5)
     found = ss.log_partition(model, method=ss.AnnealedImportance(time_limit=0.5))
     close(found, Truth(model).log_z, 6 * found.diagnostics.standard_error + 0.01)
+
+
+@pytest.mark.parametrize("strength", [30, 1000])
+@pytest.mark.parametrize("resample", [False, True])
+def test_a_proposal_that_misses_the_mode_is_not_converged(strength, resample):
+    model = dense(4, 7, 2, strength)
+    method = ss.ImportanceSampling(cluster_size=8, max_iter=3000, resample=resample)
+    found = ss.log_partition(model, method=method)
+    assert not found.converged
+    close(found, Truth(model).log_z, 1)

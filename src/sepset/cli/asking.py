@@ -198,6 +198,8 @@ def most_likely(
     _check_result(output, (".mmap",) if partial else (".map", ".mpe"), model, evidence, query_file)
     if by_state and (partial or output or k != 1):
         raise ModelError("--max-marginals is about every variable, and takes no -k and no -o.")
+    if method != "exact" and (by_state or k != 1):
+        raise ModelError("-k and --max-marginals need --method exact.")
     if output and k != 1:
         raise ModelError("A result file holds one answer. Use --json for several.")
     with console.showing_progress():
@@ -218,8 +220,6 @@ def most_likely(
             else:
                 print(text.max_marginals(scores))
             return
-        if k != 1 and method != "exact":
-            raise ModelError("-k needs --method exact. An approximate method gives one answer.")
         chosen = names if partial else None
         with interpreted(k <= 20 and not partial and plain):
             best = (
@@ -279,6 +279,7 @@ def _check_result(output: Path | None, kinds: tuple[str, ...], *inputs: Path | N
 
 def _save(answer: Any, output: Path, model: Model, as_json: bool) -> None:
     write_result(answer, output, model)
-    console.note(answer.with_caveat(f"Wrote {output}."))
+    for line in answer.with_caveat(f"Wrote {output}.").split("\n"):
+        console.note(line)
     if as_json:
         console.show_json({"output": str(output)} | documents.trust([answer]))

@@ -57,6 +57,8 @@ def marginals(answers: Sequence[Any], *asked: Sequence[float]) -> dict[str, Any]
 def _number(answer: NumericDistribution, *asked: Sequence[float]) -> dict[str, Any]:
     facts = answer.summary(*asked) | {"variance": answer.variance}
     spelt = {name: value if np.isfinite(value) else str(value) for name, value in facts.items()}
+    if not answer.exact:
+        return spelt
     return spelt | {"components": [each._asdict() for each in answer.components]}
 
 
@@ -87,7 +89,7 @@ def assignments(best: Sequence[Assignment], chances: Sequence[float | None]) -> 
 def trust(answers: Sequence[Diagnosed]) -> dict[str, Any]:
     if not (facts := merged([each.diagnostics for each in answers])):
         return {"exact": True}
-    known = {name: value for name, value in vars(facts).items() if value is not None}
+    known = {name: value for name, value in vars(facts).items() if value not in (None, np.inf)}
     return {"exact": False, "diagnostics": known}
 
 

@@ -20,7 +20,7 @@ from sepset.inference.exact.job import make_job
 from sepset.inference.optimisation.marginal_map import marginal_map
 from sepset.inference.optimisation.search import best
 from sepset.inference.propagation.belief_propagation import BeliefPropagation
-from sepset.inference.propagation.bounds import lower_bound
+from sepset.inference.propagation.bounds import above, lower_bound
 from sepset.inference.propagation.mini_buckets import affordable
 from sepset.inference.sampling import chains
 from sepset.inference.sampling.annealing import AnnealedImportance
@@ -113,7 +113,9 @@ def _messages(field: Field, budget: Budget, *, between_clusters: bool = False) -
 
 
 def _only_messages(field: Field, budget: Budget) -> Estimate:
-    return _messages(field, budget.share(0.9)).noted("There was no time to check that by sampling.")
+    found = _messages(field, budget.share(0.9))
+    settled = "The messages settled, but there" if found.facts.converged else "There"
+    return found.noted(f"{settled} was no time to check by sampling.", converged=False)
 
 
 def _better_messages(field: Field, budget: Budget, first: Estimate) -> tuple[Estimate, Estimate]:
@@ -211,7 +213,7 @@ def _log_partition(field: Field, budget: Budget) -> Estimate:
     if not _can_sample(field, budget):
         found = _only_messages(field, budget.share(0.8))
         lower = lower_bound(field, budget) if 1e-7 * field.entries < budget.left else -math.inf
-        return found._replace(log_z=max(found.log_z, lower), lower=lower)
+        return above(lower, found, 0)
     messages = _messages(field, budget.share(0.04))
     lower = lower_bound(field, budget.share(0.06))
     weighted = Populations(field, budget, of_log_z=True)
@@ -238,4 +240,5 @@ def _log_partition(field: Field, budget: Budget) -> Estimate:
         )
         if found.log_z == -math.inf or (plausible and settled):
             found = messages.noted(_UNCONFIRMED, converged=False)
-    return found._replace(log_z=min(max(found.log_z, lower), upper), lower=lower, upper=upper)
+    found = found._replace(log_z=min(found.log_z, upper), upper=upper)
+    return above(lower, found, found.facts.standard_error or 0)

@@ -102,7 +102,9 @@ class Approximation:
 
     def marginal_map(self, field: Field, budget: Budget, chosen: Flags) -> Optimum:
         """The other variables are summed out, and their states in the answer mean nothing."""
-        raise self.refusal("the best state of only some variables")
+        raise self.refusal(
+            "the best state with other variables summed out, as over= or a large noisy CPD needs"
+        )
 
     def refusal(self, what: str) -> ModelError:
         return ModelError(

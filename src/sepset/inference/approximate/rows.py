@@ -14,11 +14,11 @@ from sepset.core.factor_graph import FactorGraph, Parameters
 from sepset.core.vectors import LANES
 from sepset.data.coding import CodedRows
 from sepset.inference.approximate.budget import Budget
-from sepset.inference.approximate.chooser import Approximate
 from sepset.inference.approximate.shapes import shapes_of
 from sepset.inference.exact import support
 from sepset.inference.exact.batch import Batch, BatchMaker
-from sepset.inference.exact.job import NO_COUNTS, Job, Totals
+from sepset.inference.exact.job import NO_COUNTS, WANTED, Job, Totals
+from sepset.inference.exact.ordering import Skeleton, best_order
 from sepset.inference.exact.support import Domains
 from sepset.inference.propagation.belief_propagation import BeliefPropagation
 from sepset.inference.propagation.bethe import Bethe
@@ -40,18 +40,32 @@ class RowPropagation:
         if job.maximises:
             raise ModelError("Only an exact method gives each row its most probable completion.")
         batch = _Propagated(graph, rows, job, self)
-        if self._only_if_needed:
-            exact = Batch(graph, rows, job, passes)
-            if exact.cost <= max(_WORTH_EXACTNESS * batch.cost, 1e9 / (passes * len(rows) + 1)):
-                return exact
+        affordable = max(_WORTH_EXACTNESS * batch.cost, 1e9 / (passes * len(rows) + 1))
+        if self._only_if_needed and _exact_cost(graph, rows, job) <= affordable:
+            return Batch(graph, rows, job, passes)
         self.was_used = True
         return batch
+
+
+def _exact_cost(graph: FactorGraph, rows: CodedRows, job: Job) -> float:
+    """For a row, from a few at even steps and the one with most blanks."""
+    sample = {
+        *range(0, len(rows), len(rows) // 4 + 1),
+        *(rows.codes == rows.blank).sum(axis=0).argsort()[-1:].tolist(),
+    }
+    cost = 0.0
+    for row in sample:
+        shown = rows.row(row) >= 0
+        needed = graph.ancestral(shown | (job.roles & WANTED > 0))
+        free = ~shown & (np.bincount(needed.arrays.variable, minlength=len(shown)) > 0)
+        cost += 2 * best_order(Skeleton.of(needed, free), 1e7).entries / len(sample)
+    return cost
 
 
 def batch_maker(method: object, option: str) -> BatchMaker:
     if isinstance(method, str) and method == "exact":
         return Batch
-    if isinstance(method, Approximate) or (isinstance(method, str) and method == "approximate"):
+    if isinstance(method, str) and method == "approximate":
         return RowPropagation(BeliefPropagation(), only_if_needed=True)
     if (
         not isinstance(method, BeliefPropagation)

@@ -22,16 +22,18 @@ from sepset.inference.approximate.budget import Budget
 from sepset.inference.approximate.chooser import Approximate
 from sepset.inference.approximate.engine import Approximation, Estimate
 from sepset.inference.approximate.field import Contradiction, Field
-from sepset.inference.evidence import Given, condition, entries, numbers_in
+from sepset.inference.evidence import Given, Likelihood, condition, entries, numbers_in
 from sepset.inference.exact.job import MAXIMISED
 from sepset.inference.exact.solver import Problem
 from sepset.inference.methods import Exact
+from sepset.inference.optimisation.search import possible_state
 from sepset.inference.sampling.weighting import LikelihoodWeighting
 from sepset.models.base import Model
 from sepset.models.network import BayesianNetwork
 
 Answer = TypeVar("Answer")
 
+_SECONDS_TO_CHECK, _MOST_ENTRIES_TO_EXPAND = 0.3, 4e6
 _MOST_RUNS = 256
 """For a joint distribution by a method that gives only marginals."""
 
@@ -109,7 +111,7 @@ class Question:
         field = Field.of(problem, wanted, self.model.layout)
         if not field.count:
             return Estimate(None, field.source_vector(np.empty(0)))
-        found = self.method.marginals(field, budget)
+        found = _if_possible(field, self.method.marginals(field, budget))
         if found.draws is not None:
             found = found.amended(draws=_Draws(field, found.draws))
         assert found.marginals is not None
@@ -256,7 +258,7 @@ class Question:
             if not (problem := self._problem(())):
                 found = self._sampled((), ())[0]
             elif (field := Field.of(problem, (), self.model.layout)).count:
-                found = self.method.log_partition(field, self.budget)
+                found = _if_possible(field, self.method.log_partition(field, self.budget))
             else:
                 return Nats(field.constant)
         except Contradiction:
@@ -281,13 +283,21 @@ class Question:
             raise queries.impossible(self.model, {})
         if part == -math.inf and part.exact:
             return part
-        bounds = part.bounds[0] - whole.bounds[1], part.bounds[1] - whole.bounds[0]
-        return Nats(
-            part - whole, bounds, merged([part.diagnostics, whole.diagnostics], adding=True)
-        )
+        most = math.inf if any(isinstance(each, Likelihood) for each in self.given.values()) else 0
+        bounds = part.bounds[0] - whole.bounds[1], min(part.bounds[1] - whole.bounds[0], most)
+        facts = merged([part.diagnostics, whole.diagnostics], adding=True)
+        return Nats(min(part - whole, most), bounds if facts else None, facts)
 
     def most_likely(self, over: assignments.Over) -> Assignment:
         model = self.model
+        if (
+            isinstance(model, BayesianNetwork)
+            and model.kinds
+            and not (over or model.layout.columns)
+        ):
+            # Tables need no helpers to be summed out, which would make this marginal MAP.
+            size = sum(model.cpd(name).family.size for name in model.variables)
+            model = model.expanded() if size < _MOST_ENTRIES_TO_EXPAND else model
         numbers = assignments.chosen_numbers(model, over)
         problem = condition(model, self.given, self.do, targets=numbers)
         job = assignments.choosing_job(model, problem.graph, numbers)
@@ -319,6 +329,21 @@ class Question:
         return assignments.assignment(
             model, numbers, field.source_states(found.states), found.score, *more
         )
+
+
+def _if_possible(field: Field, found: Estimate) -> Estimate:
+    """Messages can settle although zeros rule out every joint state, so look for one."""
+    if (
+        field.positive.size
+        and found.diagnostics
+        and found.errors is None
+        and found.lower == -math.inf
+    ):
+        try:
+            possible_state(field, _SECONDS_TO_CHECK)
+        except TooLarge:
+            return found.noted("No possible joint state was found.", converged=False)
+    return found
 
 
 def _with_joint(problem: Problem, targets: Sequence[int]) -> Problem:

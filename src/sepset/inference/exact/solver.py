@@ -78,6 +78,12 @@ def solve_on_shared_order(problem: Problem, job: Job) -> Totals | None:
     if not problem.limits.are_loose or problem.graph.variable_count > planning.MANY_VARIABLES:
         return None
     parameters, plan = problem.parameters, problem.plan(job)
+    if (
+        plan.order.entries > 1e12
+        and problem.states.max() < 0
+        and problem.graph.arrays.child.max() < 0
+    ):
+        return None  # Nothing would prune it, so spare the kernel's compiling.
     totals = _blank(job, parameters)
     rows = _NO_CODES, player.SAME_STATE - problem.states, UNWEIGHTED, _FIRST_ROW
     terms = solve_quickly(plan, rows, parameters, job, totals, job.in_logs)

@@ -126,8 +126,8 @@ class Terms:
             f"No exact method applies: {node.variable!r} depends on the number {name!r}, which is "
             f"not observed{where}, and {odd.variable!r} is "
             f"{type(layout.densities[odd.cpd]).__name__} and not Gaussian. Observe {name!r}, or "
-            f"bin it: states={{{name!r}: Bins(quantiles=5)}} (--bins {name}=5). Or accept "
-            "weighted samples: method='approximate' (--method approximate)."
+            f"bin it: states={{{name!r}: Bins(quantiles=5)}} (--bins {name}=5). For query, "
+            "marginals and log_evidence, method='approximate' answers by weighted samples."
         )
 
     @cached_property

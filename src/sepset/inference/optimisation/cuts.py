@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from sepset.core.arrays import Floats, Ints
+from sepset.core.arrays import Ints
 from sepset.inference.approximate.budget import Budget
 from sepset.inference.approximate.field import Field
 from sepset.inference.optimisation.flows import Network
@@ -50,14 +50,19 @@ class Moves:
         neither, second, first, both = (
             self._logs[row + column] for row in rows for column in columns
         )
+        # Each variable takes a share of the gain from changing both, within limits that leave no
+        # cost negative. So a huge penalty stays on its own arc, and drowns no other number.
         # A pair that would rather differ is scored too low for doing so, which never loses.
-        costs: Floats = np.maximum(neither + both - first - second, 0) / 2
-        together, lead = (both - neither) / 2, (first - second) / 2
         gains = self._unary[field.first + new] - self._unary[field.first + old]
-        gains += np.bincount(left, together + lead, field.count) + np.bincount(
-            right, together - lead, field.count
-        )
-        return np.where(self._network.cut(gains, costs), new, old)
+        costs = []
+        for ends, alone, other in ((left, first, second), (right, second, first)):
+            least, most = alone - neither, both - other
+            share = np.where(
+                least <= most, ((both - neither) / 2).clip(least, most), (least + most) / 2
+            )
+            gains += np.bincount(ends, share, field.count)
+            costs.append(np.maximum(share - least, 0))
+        return np.where(self._network.cut(gains, np.column_stack(costs).reshape(-1)), new, old)
 
 
 def by_cut(field: Field) -> Ints:

@@ -21,20 +21,20 @@ class Network(NamedTuple):
     first: Ints
     head: Ints
     opposite: Ints
-    factor: Ints
+    member: Ints
 
     @classmethod
     def of(cls, graph: FactorGraph) -> Network:
-        first, member, factor = graph.incidence
+        first, member, _ = graph.incidence
         arc = np.empty_like(member)
         arc[member] = np.arange(len(member))
-        return cls(first, graph.arrays.variable[member ^ 1], arc[member ^ 1], factor)
+        return cls(first, graph.arrays.variable[member ^ 1], arc[member ^ 1], member)
 
     def cut(self, gains: Floats, costs: Floats) -> Flags:
-        """The nodes to choose for the most gain, less the cost of each factor that is parted."""
+        """The nodes to choose for the most gain, less each factor member's cost if chosen alone."""
         nodes = np.zeros((len(gains), 6), np.int32)
         nodes[:, _NEXT_ACTIVE] = -1
-        _flow(self, gains.copy(), costs[self.factor], nodes, np.full(4, -1))
+        _flow(self, gains.copy(), costs[self.member], nodes, np.full(4, -1))
         return np.asarray(nodes[:, _TREE] > 0)
 
 

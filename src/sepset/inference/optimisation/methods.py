@@ -162,7 +162,9 @@ class LocalSearch(Approximation):
         search, cools = Search(field), isinstance(self, Annealing)
         for states in annealed(field, budget.share(0.95), cools=cools):
             search.offer(Dual(field).improved(states), crossing=True)
-        return bounded(search, budget, "simulated annealing" if cools else "local search", True)
+        return bounded(
+            search, budget, "simulated annealing" if cools else "local search", not cools
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

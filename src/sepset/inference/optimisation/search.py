@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from itertools import chain, cycle
 
 import numpy as np
@@ -41,29 +40,28 @@ def outcome(search: Search, bound: float, method: str, converged: bool | None = 
     if search.score == -math.inf:
         if bound == -math.inf:
             raise Contradiction
-        raise TooLarge(
-            f"No possible joint state was found by {method} within the limits, and there may be "
-            "none. Allow more with time_limit=, or check the evidence."
-        )
+        search.offer(Dual(search.field).improved(possible_state(search.field)))
     closed = bound <= search.to_beat
     diagnostics = Diagnostics(method, closed if converged is None else converged, search.iterations)
     return Optimum(search.states, search.score, search.score if closed else bound, diagnostics)
 
 
-def possible_state(field: Field, budget: Budget) -> Ints:
+def possible_state(field: Field, seconds: float = _SECONDS_TO_PROVE) -> Ints:
+    """It has a budget of its own, since no answer can do without one."""
     search = Search(field, any_will_do=True)
-    return outcome(search, explore(search, replace(budget, iterations=math.inf)), "a search").states
+    bound = explore(search, Budget.counted(seconds + 1e-7 * field.entries))
+    if search.score > -math.inf:
+        return search.states
+    if bound == -math.inf:
+        raise Contradiction
+    raise TooLarge(
+        "Zeros rule out every joint state that a search tried, and there may be no possible one. "
+        "Check the evidence, or search longer with method='approximate' and a large time_limit=."
+    )
 
 
 def bounded(search: Search, budget: Budget, method: str, converged: bool) -> Optimum:
-    """For a method that has no bound of its own, and may have ended on an impossible state."""
-    node = (
-        search.narrowed(Node(Dual(search.field)), budget.share(1), 20)
-        if search.score == -math.inf
-        else None
-    )
-    if search.score == -math.inf and node:
-        search.offer(possible_state(search.field, budget))
+    """For a method that has no bound of its own."""
     dual = Dual(search.field)
     dual.iterate(min(10, budget.affords(dual.seconds)))
     return outcome(search, float(search.field.best_of(dual.bounds()).min()), method, converged)

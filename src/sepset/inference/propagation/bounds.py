@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import math
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from sepset.core import options
 from sepset.core.arrays import Flags
 from sepset.core.diagnostics import Diagnostics
-from sepset.core.errors import TooLarge
 from sepset.inference.approximate.budget import Budget
 from sepset.inference.approximate.engine import Approximation, Estimate, Optimum
-from sepset.inference.approximate.field import Field
+from sepset.inference.approximate.field import Contradiction, Field
+from sepset.inference.optimisation.branching import Search
 from sepset.inference.optimisation.marginal_map import marginal_map
-from sepset.inference.optimisation.search import best
+from sepset.inference.optimisation.search import explore
 from sepset.inference.propagation.mean_field import MeanField
 from sepset.inference.propagation.mini_buckets import Elimination, sized
 
@@ -72,13 +71,21 @@ class MiniBuckets(Approximation):
 def lower_bound(field: Field, budget: Budget) -> float:
     """On ln Z: mean field's, from a good joint state and, if no table has a zero, from uniform."""
     lower, budget = -math.inf, replace(budget, iterations=50)
-    with suppress(TooLarge):
-        start = best(
-            field, replace(budget.share(0.5, 0.01 + 2e-7 * field.entries), iterations=math.inf)
-        ).states
-        lower = MeanField(tol=1e-4).starting_at(field, budget.share(0.5), start).lower
+    search = Search(field)
+    allowed = replace(budget.share(0.5, 0.01 + 2e-7 * field.entries), iterations=math.inf)
+    if explore(search, allowed) == search.score == -math.inf:
+        raise Contradiction
+    if search.score > -math.inf:
+        lower = MeanField(tol=1e-4).starting_at(field, budget.share(0.5), search.states).lower
     return (
         lower
         if field.positive.size
         else max(lower, MeanField(tol=1e-4).starting_at(field, budget, None).lower)
     )
+
+
+def above(lower: float, estimate: Estimate, error: float) -> Estimate:
+    """With a lower bound on ln Z. Samples that fall well short of it have missed something."""
+    if estimate.facts.converged and estimate.log_z < lower - 3 * error - 1e-3:
+        estimate = estimate.noted("The samples weigh less than a lower bound.", converged=False)
+    return estimate._replace(log_z=max(estimate.log_z, lower), lower=lower)

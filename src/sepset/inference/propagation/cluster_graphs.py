@@ -26,7 +26,7 @@ def named_clusters(
     assert field.layout
     layout = field.layout
     scopes = [
-        {layout.number(name, "in clusters=") for name in names_in(each, "A cluster")}
+        {layout.number(name, "in clusters=") for name in names_in(each, "A cluster's variables")}
         for each in named
     ]
     separators = None if links is None else _checked(field, scopes, links)
@@ -74,7 +74,9 @@ def named_clusters(
 def tables_over(field: Field, scopes: Sequence[Iterable[int]]) -> FactorGraph:
     ordered = [sorted(scope) for scope in scopes]
     require_memory(
-        16 * min(sum(field.graph.sizes_of(ordered)), 1e300), "These clusters", "Make them smaller."
+        16 * min(sum(field.graph.sizes_of(ordered)), 1e300),
+        "This cluster graph",
+        "Use smaller clusters.",
     )
     return laid_out(field.cards, starts_of(ints(map(len, ordered))), ints(chain(*ordered)))
 

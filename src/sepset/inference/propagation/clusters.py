@@ -93,7 +93,7 @@ def tables_of(
 ) -> Floats:
     size = float(clusters.arrays.size.sum(dtype=float))
     require_memory(
-        16 * size + 48 * len(scratch.terms), "These clusters", "Use a smaller cluster_size."
+        16 * size + 48 * len(scratch.terms), "This cluster graph", "Use a smaller cluster_size."
     )
     tables = np.zeros(int(size))
     add_tables(clusters.arrays, tables, field.graph.arrays, field.logs, home, scratch)

@@ -37,7 +37,7 @@ class MeanField(Approximation):
 
     def marginals(self, field: Field, budget: Budget) -> Estimate:
         return self.starting_at(
-            field, budget, possible_state(field, budget) if field.positive.size else None
+            field, budget, possible_state(field) if field.positive.size else None
         )
 
     log_partition = marginals

@@ -140,7 +140,7 @@ class AnnealedImportance(Approximation):
         chosen = blocks.usual_blocks(field, budget)
         ensemble = Ensemble(field, chosen, -(-self.chains // LANES), budget.random)
         path, found = Path(ensemble, budget.share(0.15)), Weighted(0)
-        fixed = budget.iterations < math.inf
+        fixed, lower = budget.iterations < math.inf, -math.inf
         steps = int(budget.iterations if fixed else 16 + 2 * path.length**2)
         while True:
             if not (fixed or found.count) and 3 * steps * ensemble.seconds > budget.left:
@@ -149,13 +149,19 @@ class AnnealedImportance(Approximation):
             ensemble.restart()
             ensemble.cool(path.schedule(steps), budget)
             logs = ensemble.fact(WEIGHT) + field.constant + np.log(field.cards).sum()
-            if field.has_zeros:
-                logs[[field.score(states) == -np.inf for states in ensemble.states]] = -np.inf
-            found.relative(logs)
+            scores = (
+                np.array(list(map(field.score, ensemble.states)))
+                if field.has_zeros
+                else ensemble.fact(SCORE) + field.constant
+            )
+            found.relative(np.where(scores > -np.inf, logs, -np.inf))
+            lower = max(lower, float(scores.max()))
             estimate = found.estimate("annealed importance sampling", 20, of_log_z=True)
             repeats = budget.left / max(budget.clock.now() - start, 1e-9)
             if fixed or repeats < 1 or is_enough(estimate, 3e-3):
-                return estimate.amended(iterations=steps)._replace(marginals=None)
+                return estimate.amended(iterations=steps)._replace(
+                    marginals=None, log_z=max(estimate.log_z, lower), lower=lower
+                )
             if found.effective < found.count / 4 and repeats > 2:
                 steps, found = int(steps * (4 if repeats > 16 else repeats)), Weighted(0)
 

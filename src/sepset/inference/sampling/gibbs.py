@@ -60,6 +60,12 @@ class Gibbs(Approximation):
         options.whole(self.chains, "chains", 2)
         if isinstance(self.blocks, str):
             options.choice(self.blocks, "blocks", ("auto", "single"))
+        elif not isinstance(self.blocks, Sequence) or any(isinstance(b, str) for b in self.blocks):
+            raise ModelError(
+                f"blocks= takes lists of variables, as in [['a', 'b']], not {self.blocks!r:.60}."
+            )
+        if self.tempering not in (None, True, False):
+            raise ModelError(f"tempering= is True or False, not {self.tempering!r}.")
         if self.block_size is not None:
             options.whole(self.block_size, "block_size", 1)
         if self.sampled is not None and self.blocks != "auto":
@@ -140,7 +146,7 @@ class Sweeper(Chains):
             )
         for turn, states in enumerate(starts):
             ensemble.place((turn + 1) * self._rungs - 1, states)
-        self._repair(budget)
+        self._repair()
         ladder = (
             path.schedule(self._rungs, max(0.0, path.length - _RUNG * self._rungs)) if path else 1.0
         )
@@ -168,11 +174,11 @@ class Sweeper(Chains):
             return np.zeros(1, bool)
         return np.array([self.field.score(states) == -math.inf for states in self._ensemble.states])
 
-    def _repair(self, budget: Budget) -> None:
+    def _repair(self) -> None:
         """Chains that cooled into an impossible state start from another's."""
         ensemble, impossible = self._ensemble, self._impossible()
         if impossible.any():
-            starts = list(ensemble.states[~impossible]) or [possible_state(self.field, budget)]
+            starts = list(ensemble.states[~impossible]) or [possible_state(self.field)]
             self.dispersed = len(starts) >= _FEWEST_STARTS
             for turn, lane in enumerate(np.flatnonzero(impossible).tolist()):
                 ensemble.place(lane, starts[turn % len(starts)])

@@ -15,9 +15,12 @@ from sepset.core.random import stream_keys
 from sepset.inference.approximate.budget import Budget
 from sepset.inference.approximate.engine import Approximation, Estimate
 from sepset.inference.approximate.field import Field
+from sepset.inference.propagation.bounds import above, lower_bound
 from sepset.inference.sampling.proposals import Proposal, bounded
 from sepset.inference.sampling.weights import PRECISION, Weighted, is_enough, tally
 
+NO_ROOM_FOR_A_MODE = 6.0
+"""Where the upper bound on ln Z is this near, samples are bound to meet any state that matters."""
 _AT_ONCE, _MOST_STATES_KEPT = 4, 64
 
 
@@ -49,12 +52,18 @@ class ImportanceSampling(Approximation):
     def _run(self, field: Field, budget: Budget, *, of_log_z: bool) -> Estimate:
         proposal = bounded(field, field.order.variables, self.cluster_size, budget.share(0.25, 20))
         sampler = Sampler(proposal, budget, resample=self.resample, of_log_z=of_log_z)
-        if (estimate := sampler.run(budget)).log_z == -math.inf:
+        if (estimate := sampler.run(budget.share(1, 0.95 * budget.left))).log_z == -math.inf:
             raise TooLarge(
                 "No sample was possible, so the evidence is impossible or too unlikely for this "
                 "proposal. Use a larger cluster_size, or resample=True."
             )
-        return estimate
+        if estimate.upper - estimate.log_z < NO_ROOM_FOR_A_MODE:
+            return estimate
+        return above(
+            lower_bound(field, Budget.counted(0.05)),
+            estimate.noted("The proposal is far from its bound, so it may miss a mode."),
+            sampler.found.relative_error,
+        )
 
 
 class Sampler:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from numbers import Real
 from types import MappingProxyType
 from typing import Literal
 
@@ -74,7 +75,7 @@ class _Proposed(Chains):
         Path(ensemble, budget.share(0.1))
         starts = [each for each in ensemble.states if field.score(each) > -math.inf]
         self.dispersed = len(starts) >= min(count, 4)
-        self._states = np.resize(starts or [possible_state(field, budget)], (count, field.count))
+        self._states = np.resize(starts or [possible_state(field)], (count, field.count))
         self._scores = np.array(list(map(field.score, self._states)))
         pairs = list(zip(self._layout.names, self._layout.domains, strict=True))
         self._named = [
@@ -94,7 +95,8 @@ class _Proposed(Chains):
                 isinstance(found, tuple)
                 and len(found) == 2
                 and isinstance(found[0], Mapping)
-                and found[1] == found[1]
+                and isinstance(found[1], Real)
+                and not math.isnan(found[1])
             ):
                 raise ModelError(
                     f"A proposal returns (changes, ln ratio), such as ({{'a': 1}}, 0.0), not "

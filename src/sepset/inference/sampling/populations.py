@@ -9,12 +9,10 @@ from sepset.inference.approximate.budget import Budget
 from sepset.inference.approximate.engine import Estimate
 from sepset.inference.approximate.field import Field
 from sepset.inference.propagation.mini_buckets import two_orders
-from sepset.inference.sampling.importance import Sampler
+from sepset.inference.sampling.importance import NO_ROOM_FOR_A_MODE, Sampler
 from sepset.inference.sampling.proposals import Proposal, bounded, propagated
 
 _MISSED = "Two proposals disagree, so either may have missed a mode."
-_NO_ROOM_FOR_A_MODE = 6.0
-"""Where the upper bound on ln Z is this near, samples are bound to meet any state that matters."""
 
 
 class Populations:
@@ -56,7 +54,7 @@ class Populations:
         return self._best.run(budget)
 
     def finished(self, budget: Budget) -> Estimate:
-        bounded_closely = self._best.upper - self.latest.log_z < _NO_ROOM_FOR_A_MODE
+        bounded_closely = self._best.upper - self.latest.log_z < NO_ROOM_FOR_A_MODE
         if len(self._samplers) == 1 and not bounded_closely and self.effective > 4:
             proposal = bounded(self._field, self._orders[-1], None, budget.share(0.25, 20))
             self._samplers.append(self._tried(proposal, budget))

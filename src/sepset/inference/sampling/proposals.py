@@ -10,9 +10,10 @@ import numpy as np
 
 from sepset.core.arrays import Array, Floats, Ints
 from sepset.core.compiler import helper, kernel
-from sepset.core.exponential import exponentiate
+from sepset.core.exponential import exp, exponentiate
 from sepset.core.factor_graph import Factors
 from sepset.core.random import uniform_at
+from sepset.core.vectors import larger
 from sepset.inference.approximate.buckets import Buckets
 from sepset.inference.approximate.budget import Budget
 from sepset.inference.approximate.field import Field
@@ -52,7 +53,10 @@ class Proposal:
             self.field.cards[self._buckets.own].repeat(elimination.separators.size)
         )
         np.subtract(tables, sent, out=sent, where=sent > -np.inf)
-        exponentiate(np.minimum(sent, 700, out=sent), tables)
+        # Where a bucket is split its parts stay in logarithms, since their product may be tiny.
+        exponentiate(sent, tables)
+        siblings = np.diff(self._first)
+        np.copyto(tables, sent, where=(siblings > 1).repeat(siblings).repeat(clusters.arrays.size))
         self._tables, self._scale, self.upper = tables, scale, upper
         bucket = np.arange(len(self._first) - 1).repeat(np.diff(self._first))
         self._last_use = np.full(self.field.count, len(self._first))
@@ -76,7 +80,7 @@ class Proposal:
             np.empty(shape, kind),
             np.empty(shape, np.int16),
             np.empty(size, np.uint32),
-            np.empty((self.field.cards.max() + 1, size)),
+            np.empty((self.field.cards.max() + 2, size)),
         )
         scale = _draw(
             self._buckets.clusters.arrays,
@@ -151,7 +155,7 @@ def _draw(
     size, scale, buckets, whole = weights.size, 0.0, first.size - 1, chances[len(chances) - 1]
     for bucket in range(buckets - 1, first_bucket - 1, -1):
         own = clusters.variable[clusters.start[first[bucket] + 1] - 1]
-        card = clusters.cards[own]
+        card, split = clusters.cards[own], first[bucket + 1] > first[bucket] + 1
         for cluster in range(first[bucket], first[bucket + 1]):
             for i in range(size):
                 rows[i] = 0
@@ -165,7 +169,9 @@ def _draw(
             for state in range(card):
                 table, chance = tables[clusters.offset[cluster] + state :], chances[state]
                 for i in range(size):
-                    chance[i] = table[rows[i]] * (chance[i] if cluster > first[bucket] else 1.0)
+                    chance[i] = table[rows[i]] + (chance[i] if cluster > first[bucket] else 0.0)
+        if split:
+            scale += _leave_logarithms(chances, card, weights)
         for state in range(1, card):
             for i in range(size):
                 chances[state, i] += chances[state - 1, i]
@@ -178,14 +184,12 @@ def _draw(
         for i in range(size):
             latest[own, i] = states[own, i] = rows[i]
         ancestors[bucket, 0] = -1
-        if first[bucket + 1] > first[bucket] + 1:
+        if split:
             total = squares = 0.0
             for i in range(size):
                 weights[i] *= chances[card - 1, i]
                 total += weights[i]
-            if not 0 < total < np.inf:
-                for i in range(size):
-                    weights[i] = 0
+            if not total:
                 return -np.inf
             for i in range(size):
                 weights[i] *= size / total
@@ -205,6 +209,26 @@ def _draw(
                 rows[i] = ancestors[bucket, rows[i]]
             _permute(states[clusters.variable[clusters.start[first[bucket] + 1] - 1]], rows, whole)
     return scale
+
+
+@helper
+def _leave_logarithms(chances: Floats, card: int, weights: Floats) -> float:
+    """Each sample's largest goes into its weight, apart from the largest of all, which is given."""
+    tops, highest = chances[len(chances) - 2], -1e300
+    for i in range(weights.size):
+        tops[i] = chances[0, i]
+    for state in range(1, card):
+        for i in range(weights.size):
+            tops[i] = larger(chances[state, i], tops[i])
+    for state in range(card):
+        for i in range(weights.size):
+            chances[state, i] = exp(chances[state, i] - tops[i])
+    for i in range(weights.size):
+        tops[i] = tops[i] if weights[i] > 0 else -np.inf
+        highest = larger(tops[i], highest)
+    for i in range(weights.size):
+        weights[i] *= exp(tops[i] - highest)
+    return highest
 
 
 @helper

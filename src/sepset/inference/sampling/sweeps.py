@@ -70,7 +70,7 @@ class Lanes:
             clusters.size.max(),
             np.add.reduceat(clusters.size, program.first[:-1]).max(),
         )
-        require_memory(32.0 * LANES * rows, "These blocks", "Use smaller ones.")
+        require_memory(32.0 * LANES * rows, "Sampling these blocks", "Use smaller ones.")
         self._room = _Room(
             np.empty(rows * LANES),
             np.empty(largest * LANES),

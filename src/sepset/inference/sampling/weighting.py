@@ -100,11 +100,16 @@ class LikelihoodWeighting(Approximation):
                 )
             budget.charge(count * each)
             estimate = found.estimate(self.name, 200, of_log_z=not (groups or numbers))
-            precise = is_enough(estimate, precision) and (
-                not numbers or found.effective * precision**2 > 1
-            )
+            if numbers and found.effective:  # The error of a mean, in standard deviations.
+                error = max(estimate.facts.standard_error or 0, found.effective**-0.5)
+                estimate = estimate.amended(standard_error=error)
             full = sum(values.size for _, values in kept) > _MOST_NUMBERS_KEPT
-            if precise or full or found.count >= budget.iterations or not budget.left:
+            if (
+                is_enough(estimate, precision)
+                or full
+                or found.count >= budget.iterations
+                or not budget.left
+            ):
                 break
             count = min(2 * count, budget.affords(2 * each))
         if not found.effective:

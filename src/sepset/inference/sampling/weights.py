@@ -71,6 +71,7 @@ class Weighted:
         )
         errors *= math.sqrt(self.effective / max(self.effective - 1, 1e-3))
         error = self.relative_error if of_log_z else float(errors.max(initial=0))
+        error = error if self.effective > 1.5 else math.inf
         # One heavy unit is the sign of a tail that has not been seen.
         converged = self.effective >= fewest and self._weights >= fewest / 4
         notes = (

@@ -32,7 +32,7 @@ class Factored(Follower):
             isinstance(c, str) for c in self.clusters
         ):
             raise ModelError("clusters= takes lists of variables: [['a', 'b'], ['c', 'd']].")
-        listed = tuple(names_in(each, "A cluster") for each in self.clusters)
+        listed = tuple(names_in(each, "A cluster's variables") for each in self.clusters)
         names_in([name for each in listed for name in each], "The clusters")
         object.__setattr__(self, "clusters", listed)
 
