@@ -166,8 +166,8 @@ def _despite_modes(
     field: Field, budget: Budget, messages: Estimate, weighted: Populations, sweep: float
 ) -> Estimate:
     if 3000 * sweep < budget.left:
-        tempered = Sweeper(Gibbs(), field, budget.share(0.2), stubborn=True)
-        if tempered.is_tempered:
+        tempered = Sweeper(Gibbs(), field, budget.share(0.2), tempered=True)
+        if tempered.suits_tempering:
             trial = chains.run(tempered, budget.share(0.3))
             if (trial.facts.r_hat or 1) < 1.1:
                 return _continued(tempered, trial, budget)

@@ -94,7 +94,7 @@ class Search:
                 if bound <= self.to_beat:
                     return None
                 slow = done > 2 and pace * patience <= min(bound - self.score, 10 * field.strength)
-                stops = slow or not budget.left or done >= budget.iterations
+                stops = slow or budget.left < 4 * relaxation.seconds or done >= budget.iterations
                 allowed, possible = bounds > self.to_beat, np.count_nonzero(bounds > -np.inf)
                 if self._prunes and np.count_nonzero(allowed) < (0.97 if stops else 0.8) * possible:
                     node = node.restricted(allowed)

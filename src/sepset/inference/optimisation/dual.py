@@ -76,12 +76,18 @@ class Dual:
 
     def decodings(self) -> list[Ints]:
         """Each variable in turn, given those before it, in both directions."""
-        return [self.improved(np.full(self.field.count, -1), step) for step in (1, -1)]
+        return [self.improved(np.full(self.field.count, -1), step, 4) for step in (1, -1)]
 
-    def improved(self, states: Ints, step: int = 1) -> Ints:
+    def improved(self, states: Ints, step: int = 1, sweeps: int = 20) -> Ints:
         """Change one variable at a time while that gains. First choose those that are -1."""
         states = states.copy()
-        _assign(self._state, states, step)
+        _assign(self._state, states, step, sweeps)
+        return states
+
+    def shaken(self, states: Ints, noise: Floats) -> Ints:
+        """One such sweep, with noise added to each state. Gumbel noise makes it a Gibbs sweep."""
+        states = states.copy()
+        _assign(self._state._replace(unary=self._state.unary + noise), states, 1, 1)
         return states
 
     def restricted(self, allowed: Flags) -> Dual:
@@ -262,9 +268,9 @@ def _bounds(state: _State, out: Floats) -> float:
 
 
 @kernel
-def _assign(state: _State, states: Ints, step: int) -> None:
+def _assign(state: _State, states: Ints, step: int, sweeps: int) -> None:
     around, total, heard = state.around, state.work[0], state.work[1]
-    for _ in range(20):
+    for _ in range(sweeps):
         changed = False
         for turn in range(states.size):
             variable = turn if step > 0 else states.size - 1 - turn

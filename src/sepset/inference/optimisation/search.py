@@ -110,6 +110,8 @@ def _in_turns(search: Search, node: Node, budget: Budget, only_to_prove: bool) -
     methods: list[_Method] = [_eliminate, _anneal, _polish, _Cycles(), _branch]
     for turn, method in enumerate(chain([_expand] * cuts.is_metric(search.field), cycle(methods))):
         if not turn or method is _eliminate or search.score > last_score:
+            if turn and budget.left < 6 * node.relaxation.seconds:
+                break
             node = _narrowed(search, node, budget, effort)
             if halves := node.field.halves():
                 return _in_halves(search, node, halves, budget, only_to_prove)
@@ -158,9 +160,23 @@ def _expand(search: Search, node: Node, budget: Budget) -> Node:
 
 
 def _anneal(search: Search, node: Node, budget: Budget) -> Node:
-    if 25 * sweep_seconds(node.field) < budget.left:
-        for states in annealed(node.field, budget):
+    """Many chains if they can have enough sweeps, and else a single one."""
+    field, dual = node.field, node.relaxation
+    if 25 * sweep_seconds(field) < budget.left:
+        for states in annealed(field, budget):
             search.offer(states, node, crossing=True)
+    elif (
+        isinstance(dual, Dual)
+        and _is_far(search, node)
+        and (steps := budget.affords(dual.seconds / 2)) > 5
+    ):
+        states = field.best_states(field.unary)
+        for heat in field.strength * np.geomspace(0.8, 0.1, steps):
+            states = dual.shaken(
+                states, -heat * np.log(budget.random.standard_exponential(len(field.unary)))
+            )
+        budget.charge(steps * dual.seconds / 2)
+        search.offer(dual.improved(states), node, crossing=True)
     return node
 
 

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from copy import copy
+from dataclasses import replace
 from itertools import combinations, islice
 
 import numpy as np
 
 from sepset.core.arrays import Flags, Floats, Ints, ints, runs, starts_of
+from sepset.core.factor_graph import NO_CHILD
 from sepset.inference.approximate.buckets import laid_out
+from sepset.inference.approximate.budget import Budget
 from sepset.inference.approximate.field import Field
 from sepset.inference.optimisation.dual import Dual
 from sepset.inference.propagation import clusters as c
@@ -54,6 +57,29 @@ class Tightened:
             parts.scratch,
         )
         return other
+
+
+def sharpened(field: Field, budget: Budget) -> Field | None:
+    """The same scores, moved among factors and short cycles until each has nearly the same best.
+
+    Where factors are strong and at odds, mini-buckets of that form lose far less by splitting.
+    """
+    if (
+        field.graph.arrays.child != NO_CHILD
+    ).any() or 2e-5 * field.graph.factor_count > budget.left:
+        return None
+    if not (graph := with_cycles(field, budget.left / 40)):
+        return None
+    tightened, own, count = Tightened(field, graph), graph.clusters.arrays, field.count
+    for _ in replace(budget, iterations=300).turns(tightened.seconds, "Tightening"):
+        tightened.iterate(1)
+    unary, logs = np.split(tightened.parts.tables, [len(field.unary)])
+    return replace(
+        field,
+        graph=laid_out(own.cards, own.start[count:] - count, own.variable[count:]),
+        logs=logs,
+        unary=unary,
+    )
 
 
 def with_cycles(field: Field, seconds: float) -> ClusterGraph | None:

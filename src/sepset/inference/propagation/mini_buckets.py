@@ -7,6 +7,8 @@ their weights add up to one. With one weight above one and the others negative, 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
+from itertools import product
 
 import numpy as np
 
@@ -44,35 +46,26 @@ def sized(field: Field, order: Ints, size: int | None, seconds: float, barren: i
     )
 
 
-def two_orders(field: Field, budget: Budget) -> list[Ints]:
-    """Of some that differ widely, those whose small mini-buckets give the best bounds."""
+def two_best(fields: Sequence[Field], budget: Budget) -> list[tuple[Field, Ints]]:
+    """Of some forms of one field and some unlike orders, the pairs with the best quick bounds."""
+    field = fields[0]
     if 2e-5 * field.count > budget.left + 0.02:
-        return [field.order.variables]
+        return [(fields[-1], field.order.variables)]
     bearing = field.graph.arrays.child == NO_CHILD
     skeleton, ranks = field.skeleton._replace(factors=bearing), np.arange(1.0, field.count + 1)
-    found = [
-        ordering.greedy(
-            skeleton, ordering.WEIGHTED_MIN_FILL, budget.random.uniform(0.7, 1.4, field.count)
-        )
-    ]
+    noise = budget.random.uniform(0.7, 1.4, field.count)
+    found = [field.order, ordering.greedy(skeleton, ordering.WEIGHTED_MIN_FILL, noise)]
     found += [
         ordering.greedy(skeleton, ordering.SWEEP, each) for each in (ranks, ranks[::-1].copy())
     ]
-    budget.charge(1e-9 * sum(order.effort for order in found))
-    orders = [
-        field.order.variables,
-        *(
-            each.variables
-            for each in found
-            if not np.array_equal(each.variables, field.order.variables)
-        ),
-    ]
-    seconds = budget.left / len(orders) / 2
-    budget.charge(seconds * len(orders))
-    return sorted(
-        orders,
-        key=lambda order: Elimination(field, affordable(field, order, seconds)).forwards(1.0),
-    )[:2]
+    orders = {order.variables.tobytes(): order.variables for order in found}.values()
+    pairs, seconds = list(product(fields, orders)), budget.left / 2
+    budget.charge(1e-9 * sum(order.effort for order in found) + seconds)
+
+    def bound(pair: tuple[Field, Ints]) -> float:
+        return Elimination(pair[0], affordable(*pair, seconds / len(pairs))).forwards(1.0)
+
+    return sorted(pairs, key=bound)[:2]
 
 
 class Elimination:

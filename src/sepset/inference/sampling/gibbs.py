@@ -19,11 +19,14 @@ from sepset.inference.approximate.budget import Budget
 from sepset.inference.approximate.engine import Approximation, Estimate
 from sepset.inference.approximate.field import Field
 from sepset.inference.optimisation.search import possible_state
+from sepset.inference.propagation.mini_buckets import affordable
 from sepset.inference.sampling import blocks as b
 from sepset.inference.sampling import chains
 from sepset.inference.sampling.annealing import Ensemble, Path
 from sepset.inference.sampling.blocks import Blocks
 from sepset.inference.sampling.chains import Chains
+from sepset.inference.sampling.importance import Sampler
+from sepset.inference.sampling.proposals import bounded
 from sepset.inference.sampling.sweeps import BETA, SCORE
 
 _RUNG = 1.1
@@ -43,7 +46,8 @@ class Gibbs(Approximation):
     sampled: collapse the chain onto these variables, and sum all others out exactly. "auto" picks
         as few as `block_size` allows.
     tempering: whether chains swap states with hotter copies. By default, only with "auto" blocks
-        whose chains do not mix without it.
+        whose chains do not mix without it. Where it would not help, those chains get larger blocks
+        and start again from weighted samples.
     chains: how many. They run 32 at a time, so fewer save nothing. With tempering there are four.
     """
 
@@ -72,14 +76,32 @@ class Gibbs(Approximation):
             raise ModelError("Give blocks= or sampled=, not both.")
 
     def marginals(self, field: Field, budget: Budget) -> Estimate:
+        if self.tempering:
+            return chains.run(Sweeper(self, field, budget, tempered=True), budget)
         automatic = self.tempering is None and self.blocks == "auto" and self.sampled is None
-        if not self.tempering:
-            plain = Sweeper(self, field, budget)
-            estimate = chains.run(plain, budget, budget.share(0.2) if automatic else None)
-            budget = replace(budget, iterations=budget.iterations - estimate.facts.iterations)
-            if estimate.facts.converged or budget.affords(plain.seconds) < 100 or not automatic:
-                return estimate
-        return chains.run(Sweeper(self, field, budget, stubborn=True), budget)
+        plain = Sweeper(self, field, budget)
+        estimate = chains.run(plain, budget, budget.share(0.2) if automatic else None)
+        budget = replace(budget, iterations=budget.iterations - estimate.facts.iterations)
+        sweeps = budget.affords(plain.seconds)
+        if estimate.facts.converged or sweeps < 100 or not automatic:
+            return estimate
+        if plain.suits_tempering and not field.has_zeros:
+            return chains.run(Sweeper(self, field, budget, tempered=True), budget)
+        # Larger blocks, and all but a few chains from states that are nearly draws already.
+        work = budget.as_work(plain.seconds)
+        proposal = bounded(field, field.order.variables, None, work.share(0.1, 2))
+        sampler = Sampler(proposal, work.share(0.2), resample=True, of_log_z=True)
+        sampler.run(replace(work.share(0.2), iterations=self.chains * proposal.size))
+        largest = affordable(
+            field, field.order.variables, min(work.left / 5000, 1e-3)
+        ).clusters.arrays.size.max()
+        wider = replace(self, block_size=self.block_size or max(int(largest), b.usual_size(field)))
+        return chains.run(
+            Sweeper(
+                wider, field, work, (sampler.states * self.chains)[: self.chains - _FEWEST_STARTS]
+            ),
+            replace(work, iterations=budget.iterations),
+        )
 
     def chosen_blocks(self, field: Field, budget: Budget) -> Blocks:
         def flagged(names: Sequence[str], where: str) -> Flags:
@@ -114,10 +136,7 @@ class Gibbs(Approximation):
 
 
 class Sweeper(Chains):
-    """`stubborn` chains cool for longer, and are tempered if a ladder can reach a useful heat.
-
-    Some chains begin at any `starts`, so that a mode there cannot go unnoticed.
-    """
+    """Some chains begin at any `starts`, so that a mode there cannot go unnoticed."""
 
     def __init__(
         self,
@@ -126,24 +145,23 @@ class Sweeper(Chains):
         budget: Budget,
         starts: Sequence[Ints] = (),
         *,
-        stubborn: bool = False,
+        tempered: bool = False,
     ) -> None:
         self.field, self._method, self._random = field, method, budget.random
         chosen = method.chosen_blocks(field, budget)
-        groups = 4 if stubborn else -(-method.chains // LANES)
+        groups = 4 if tempered else -(-method.chains // LANES)
         self._ensemble = ensemble = Ensemble(field, chosen, groups, budget.random)
         self._rungs, path = 1, None
         if len(starts) < groups * LANES:
             path = Path(ensemble, budget.share(0.05))
-        if path and stubborn and (method.tempering or path.length < _RUNG * LANES):
+        self.suits_tempering = bool(path and path.length < _RUNG * LANES)
+        """Whether a ladder could reach a heat at which chains move freely."""
+        if path and tempered:
             self._rungs = next((each for each in (8, 16) if path.length < _RUNG * each), LANES)
-        if path and (stubborn or self._impossible().any()):
-            share = budget.share(0.6 if stubborn and self._rungs == 1 else 0.1)
+        if path and not len(starts) and (tempered or self._impossible().any()):
+            share = budget.share(0.1)
             ensemble.restart()
-            ensemble.cool(
-                path.schedule(min(share.affords(ensemble.seconds), 1 << 20 if stubborn else 500)),
-                share,
-            )
+            ensemble.cool(path.schedule(min(share.affords(ensemble.seconds), 500)), share)
         for turn, states in enumerate(starts):
             ensemble.place((turn + 1) * self._rungs - 1, states)
         self._repair()
@@ -152,7 +170,7 @@ class Sweeper(Chains):
         )
         for group in ensemble.groups:
             group.facts[BETA] = np.resize(ladder, LANES)
-        self.count = len(ensemble.groups) * LANES // self._rungs if stubborn else method.chains
+        self.count = len(ensemble.groups) * LANES // self._rungs if tempered else method.chains
         kind = (
             "collapsed "
             if method.sampled is not None
@@ -164,10 +182,6 @@ class Sweeper(Chains):
     @property
     def seconds(self) -> float:  # type: ignore[override]
         return self._ensemble.seconds
-
-    @property
-    def is_tempered(self) -> bool:
-        return self._rungs > 1
 
     def _impossible(self) -> Flags:
         if not self.field.has_zeros:

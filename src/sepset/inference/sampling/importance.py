@@ -94,7 +94,8 @@ class Sampler:
         )
         if not self._of_log_z:
             tally(states, np.exp(logs - top), field.first, sums)
-        return logs, top, sums, states[:, logs.argmax()].astype(np.int64)
+        chosen = (logs + np.random.default_rng(task[0]).gumbel(size=len(logs))).argmax()
+        return logs, top, sums, states[:, chosen].astype(np.int64)
 
     def _grow_if_uneven(self) -> None:
         """Few large populations do better than many small ones whose weights differ widely."""
