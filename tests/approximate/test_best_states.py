@@ -1,5 +1,6 @@
 """Cuts, matchings, and proofs for models that are too wide to eliminate."""
 
+from dataclasses import replace
 from itertools import permutations, product
 
 import numpy as np
@@ -10,7 +11,10 @@ from sepset.inference.approximate import exactly
 from sepset.inference.approximate.budget import Budget
 from sepset.inference.approximate.field import Field
 from sepset.inference.evidence import condition
-from sepset.inference.optimisation.search import best
+from sepset.inference.optimisation.branching import Node, Search
+from sepset.inference.optimisation.dual import Dual
+from sepset.inference.optimisation.islands import by_islands
+from sepset.inference.optimisation.search import best, explore
 from tests.approximate.cases import Truth, dense, random_markov, spin_glass
 from tests.oracle import close, shared
 
@@ -179,3 +183,13 @@ def test_a_method_whose_decodings_are_all_impossible_still_answers():
     for seed in range(30):
         model = random_markov(seed, 8, 20, zeros=0.5, cards=(3,))
         assert ss.most_likely(model, method=ss.DualDecomposition(max_iter=1)).log_score > -np.inf
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_islands_give_a_true_bound_below_the_dual(seed):
+    model = ss.potts_grid((6, 80), 4, 1.0, np.random.default_rng(seed).normal(size=(6, 80, 4)))
+    optimum = ss.most_likely(model, method=ss.Exact("min-fill")).log_score
+    search = Search(Field.of(condition(model, None), None, model.layout), prunes=False)
+    node = search.narrowed(Node(Dual(search.field)), replace(Budget.counted(1), iterations=8))
+    found = by_islands(search, node, Budget.counted(5), explore)
+    assert search.score - 1e-9 <= optimum <= found.bound + 1e-9 < node.bound

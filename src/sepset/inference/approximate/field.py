@@ -107,14 +107,13 @@ class Field:
         first = np.isin(
             part, largest_first[before < min(self.count / 2, before[np.count_nonzero(sizes) - 1])]
         )
-        domains, bare = (
-            Domains.of(self.graph, np.full(self.count, -1)),
-            replace(self, constant=0.0, layout=None),
-        )
-        return [
-            bare._cut(self.graph.arrays, domains, self.graph.touching(own), own)
-            for own in (first, ~first)
-        ]
+        return [self.part(first), self.part(~first)]
+
+    def part(self, variables: Flags) -> Field:
+        """Those variables and the factors that have no others, without the constant."""
+        graph, bare = self.graph, replace(self, constant=0.0, layout=None)
+        domains = Domains.of(graph, np.full(self.count, -1))
+        return bare._cut(graph.arrays, domains, ~graph.touching(~variables), variables)
 
     def _cut(self, arrays: Factors, domains: Domains, factors: Flags, free: Flags) -> Field:
         graph, cards = self.graph, domains.sizes[free]

@@ -68,6 +68,16 @@ class Dual:
         ends = [each.reduceat(own.variable, own.start[:-1]) for each in (np.minimum, np.maximum)]
         _sweep(self._state, ends[0], ends[1], self._chains, count)
 
+    def evened(self, count: int) -> Dual:
+        """After so many updates that share each variable's scores equally among its factors."""
+        other = copy(self)
+        other._chains = False
+        other._state = self._state._replace(
+            unary=self._state.unary.copy(), pushes=self._state.pushes.copy()
+        )
+        other.iterate(count)
+        return other
+
     def bounds(self) -> Floats:
         """For each state, the most that a joint state with it could score."""
         found = np.empty(len(self.field.unary))

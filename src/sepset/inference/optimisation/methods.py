@@ -81,7 +81,7 @@ class DualDecomposition(Approximation):
                 1e5,
             )
             bound = min(bound, node.bound) if node else -math.inf
-        stalled = bool(budget.left) and search.iterations < budget.iterations - 1
+        stalled = budget.left > 8 * dual.seconds and search.iterations < budget.iterations - 1
         return outcome(search, bound, "dual decomposition", stalled or bound <= search.to_beat)
 
 

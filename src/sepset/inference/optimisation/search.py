@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 from itertools import chain, cycle
 
 import numpy as np
@@ -20,6 +21,7 @@ from sepset.inference.approximate.field import Contradiction, Field
 from sepset.inference.optimisation import cuts
 from sepset.inference.optimisation.branching import Node, Search
 from sepset.inference.optimisation.dual import Dual
+from sepset.inference.optimisation.islands import by_islands
 from sepset.inference.optimisation.matchings import best_matching, matching_scores
 from sepset.inference.optimisation.tightening import Tightened, with_cycles
 from sepset.inference.propagation.clusters import ClusterGraph
@@ -106,27 +108,43 @@ def explore(search: Search, budget: Budget, *, only_to_prove: bool = False) -> f
 
 
 def _in_turns(search: Search, node: Node, budget: Budget, only_to_prove: bool) -> float:
-    effort, gap, last_score = max(_FIRST_EFFORT, 10 * node.relaxation.seconds), math.inf, -math.inf
-    methods: list[_Method] = [_eliminate, _anneal, _polish, _Cycles(), _branch]
-    for turn, method in enumerate(chain([_expand] * cuts.is_metric(search.field), cycle(methods))):
-        if not turn or method is _eliminate or search.score > last_score:
+    effort, gap, narrowed_at = max(_FIRST_EFFORT, 10 * node.relaxation.seconds), math.inf, None
+    lengths: dict[_Method, float] = {
+        _islands: 10,
+        _eliminate: 1,
+        _anneal: 2 - only_to_prove,
+        _polish: 1,
+        _Cycles(): 1.5 + 2 * only_to_prove,
+        _branch: 1,
+    }
+    idle = set[_Method]()
+    for turn, method in enumerate(chain([_expand] * cuts.is_metric(search.field), cycle(lengths))):
+        if method is _islands or search.score != narrowed_at:
             if turn and budget.left < 6 * node.relaxation.seconds:
                 break
             node = _narrowed(search, node, budget, effort)
+            narrowed_at = search.score
             if halves := node.field.halves():
                 return _in_halves(search, node, halves, budget, only_to_prove)
         if not (turn or only_to_prove) and _is_far(search, node):
             # A proof is far off, and a shorter turn than this would find nothing.
             effort = max(effort, min(150 * sweep_seconds(node.field), budget.left / 2))
-        last_score = search.score
-        longer = 10 if method is _expand else 2 if method is _anneal and not only_to_prove else 1
-        node = method(search, node, budget.share(1 if method is _branch else 0.7, longer * effort))
+        before, seconds = (
+            (search.score, node.bound),
+            effort * lengths.get(method, 10) / (3 if method in idle else 1),
+        )
+        node = method(search, node, budget.share(0.7, seconds))
+        idle = idle | {method} if before == (search.score, node.bound) else idle - {method}
         if node.bound <= search.to_beat or budget.left < effort / 50:
             break
         if method is _anneal and search.solved(node, budget, 4 * effort):
             return -math.inf
         if method is _branch:
-            if only_to_prove and effort > 0.2 and node.bound - search.score > 0.7 * gap:
+            if (
+                only_to_prove
+                and effort > 0.2
+                and node.bound - search.score > max(0.7 * gap, 5 * node.field.strength)
+            ):
                 break
             effort, gap = effort * _GROWTH, node.bound - search.score
     return node.bound
@@ -157,6 +175,10 @@ def _in_halves(
 def _expand(search: Search, node: Node, budget: Budget) -> Node:
     search.offer(cuts.expanded(search.field, search.states, budget)[0])
     return node
+
+
+def _islands(search: Search, node: Node, budget: Budget) -> Node:
+    return by_islands(search, node, budget, partial(explore, only_to_prove=True))
 
 
 def _anneal(search: Search, node: Node, budget: Budget) -> Node:
