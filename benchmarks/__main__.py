@@ -49,6 +49,7 @@ JOBS = {
     "proofs": approximate.proofs,
     "uai-marginals": approximate.marginal_errors,
     "uai-best": approximate.best_states,
+    "wide-grids": approximate.wide_grids,
     "ldpc": approximate.decoding,
     "sample": inference.sampling,
     "read": inference.reading,

@@ -190,6 +190,48 @@ def best_states():
             )
 
 
+def planar_log_z(across, down):
+    """Of an Ising grid with no field: a determinant over its walks that never turn back."""
+    from scipy import sparse
+    from scipy.sparse.linalg import splu
+
+    cells = np.arange(across.size + len(across)).reshape(len(across), -1)
+    a, b = (np.append(x, y) for x, y in ((cells[:, :-1], cells[:-1]), (cells[:, 1:], cells[1:])))
+    couplings, angle = np.append(across, down), np.repeat([0, np.pi / 2], [across.size, down.size])
+    tail, head, angle = np.append(a, b), np.append(b, a), np.append(angle, angle + np.pi)
+    ones, arcs = np.ones(len(tail)), np.arange(len(tail))
+    walks = (
+        sparse.csr_array((ones, (arcs, head))) @ sparse.csr_array((ones, (tail, arcs)))
+    ).tocoo()
+    first, second = (each[tail[walks.row] != head[walks.col]] for each in walks.coords)
+    turn = (angle[second] - angle[first] + np.pi) % (2 * np.pi) - np.pi
+    weights = np.tanh(np.tile(couplings, 2))[first] * np.exp(0.5j * turn)
+    matrix = sparse.eye_array(len(tail)) - sparse.csc_array((weights, (first, second)), walks.shape)
+    half = np.log(np.abs(splu(matrix.tocsc()).U.diagonal())).sum() / 2
+    return cells.size * np.log(2) + np.log(np.cosh(couplings)).sum() + half
+
+
+def wide_grids():
+    """Couplings are uniform between two limits."""
+    for side, low, high in (
+        (40, -1, 1),
+        (40, -3, 3),
+        (50, 0.44, 0.44),
+        (100, -0.5, 0.5),
+        (100, -2, 2),
+        (100, 0.6, 0.6),
+        (300, 0.3, 0.3),
+    ):
+        random = np.random.default_rng(0)
+        couplings = [random.uniform(low, high, (side - i, side - 1 + i)) for i in (0, 1)]
+        found = ss.log_partition(ss.ising_grid((side, side), couplings), method="approximate")
+        print(
+            f"  {side}, {low} to {high}: {found:,.1f}, off by "
+            f"{found - planar_log_z(*couplings):.3f}"
+        )
+        print(f"    {found.diagnostics}", flush=True)
+
+
 def decoding(count=2048):
     """From received words to decoded ones, with at most 50 iterations."""
     ldpc = peer("ldpc")

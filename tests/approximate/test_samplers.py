@@ -3,6 +3,7 @@
 import math
 import sys
 import types
+from dataclasses import replace
 from itertools import permutations
 
 import numpy as np
@@ -10,6 +11,12 @@ import pytest
 from scipy import integrate, special, stats
 
 import sepset as ss
+from sepset.inference.approximate.budget import Budget
+from sepset.inference.approximate.field import Field
+from sepset.inference.evidence import condition
+from sepset.inference.propagation import mini_buckets
+from sepset.inference.sampling.importance import Sampler
+from sepset.inference.sampling.proposals import propagated
 from tests.approximate.cases import Truth, dense, possible_evidence, random_markov, spin_glass
 from tests.oracle import close, random_network
 
@@ -187,8 +194,10 @@ def test_weighted_samples_serve_where_no_exact_method_does():
 
 def test_annealing_lengthens_until_its_weights_are_even():
     model = dense(0, 14, strength=1.5)
-    found = ss.log_partition(model, method=ss.AnnealedImportance(time_limit=0.5))
-    close(found, Truth(model).log_z, 6 * found.diagnostics.standard_error + 0.01)
+    field = Field.of(condition(model, None), (), model.layout)
+    found = ss.AnnealedImportance().log_partition(field, Budget.counted(0.5))
+    assert found.facts.converged
+    close(found.log_z, Truth(model).log_z, 5 * found.facts.standard_error)
 
 
 @pytest.mark.parametrize("strength", [30, 1000])
@@ -199,3 +208,15 @@ def test_a_proposal_that_misses_the_mode_is_not_converged(strength, resample):
     found = ss.log_partition(model, method=method)
     assert not found.converged
     close(found, Truth(model).log_z, 1)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_proposal_from_messages_is_unbiased(seed, monkeypatch):
+    monkeypatch.setattr(mini_buckets, "_MOST_ENTRIES", 120)
+    model = random_markov(seed, 12, 30, zeros=0.05 * seed) if seed < 3 else random_network(1, 12)
+    given = possible_evidence(model, seed)
+    field = Field.of(condition(model, given), None, model.layout)
+    proposal = propagated(field, field.order.variables, Budget.counted(1))
+    budget = replace(Budget.counted(1e9), iterations=100_000)
+    found = Sampler(proposal, budget, resample=bool(seed % 2), of_log_z=True).run(budget)
+    close(found.log_z, Truth(model, given).log_z, 5 * found.facts.standard_error + 1e-9)

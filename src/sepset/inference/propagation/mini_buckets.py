@@ -7,18 +7,15 @@ their weights add up to one. With one weight above one and the others negative, 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from itertools import product
 
 import numpy as np
 
 from sepset.core.arrays import Flags, Floats, Ints
 from sepset.core.compiler import helper, kernel
-from sepset.core.factor_graph import NO_CHILD, Factors
+from sepset.core.factor_graph import Factors
 from sepset.inference.approximate.buckets import Buckets, mini_buckets
 from sepset.inference.approximate.budget import Budget
 from sepset.inference.approximate.field import Contradiction, Field
-from sepset.inference.exact import ordering
 from sepset.inference.propagation import clusters as c
 from sepset.inference.propagation.clusters import Scratch, absorb, project
 
@@ -44,28 +41,6 @@ def sized(field: Field, order: Ints, size: int | None, seconds: float, barren: i
         if size
         else affordable(field, order, seconds, barren)
     )
-
-
-def two_best(fields: Sequence[Field], budget: Budget) -> list[tuple[Field, Ints]]:
-    """Of some forms of one field and some unlike orders, the pairs with the best quick bounds."""
-    field = fields[0]
-    if 2e-5 * field.count > budget.left + 0.02:
-        return [(fields[-1], field.order.variables)]
-    bearing = field.graph.arrays.child == NO_CHILD
-    skeleton, ranks = field.skeleton._replace(factors=bearing), np.arange(1.0, field.count + 1)
-    noise = budget.random.uniform(0.7, 1.4, field.count)
-    found = [field.order, ordering.greedy(skeleton, ordering.WEIGHTED_MIN_FILL, noise)]
-    found += [
-        ordering.greedy(skeleton, ordering.SWEEP, each) for each in (ranks, ranks[::-1].copy())
-    ]
-    orders = {order.variables.tobytes(): order.variables for order in found}.values()
-    pairs, seconds = list(product(fields, orders)), budget.left / 2
-    budget.charge(1e-9 * sum(order.effort for order in found) + seconds)
-
-    def bound(pair: tuple[Field, Ints]) -> float:
-        return Elimination(pair[0], affordable(*pair, seconds / len(pairs))).forwards(1.0)
-
-    return sorted(pairs, key=bound)[:2]
 
 
 class Elimination:
