@@ -106,12 +106,11 @@ def query(
         asked = arguments.question(network, given, evidence, do)
         exact = arguments.method(network, order, memory_gb, seconds)
         asked["method"] = methods.chosen(method, exact, time_limit, max_iter, seed)
-        plain = _is_plain(network, method)
         frame = data and tables.open_table(
             data, missing=missing, encoding=encoding, header=header, variables=network.column_names
         )
         spread: dict[str, Any] = {"interval": interval, "data": frame}
-        with interpreted(interval is None and not joint and plain):
+        with interpreted(interval is None and not joint and _is_plain(network, method)):
             if output:
                 verb = (
                     questions.log_partition
@@ -211,9 +210,8 @@ def most_likely(
         asked = arguments.question(network, given, evidence, do)
         exact = arguments.method(network, order, memory_gb, seconds)
         asked["method"] = methods.chosen(method, exact, time_limit, max_iter, seed)
-        plain = _is_plain(network, method)
         if by_state:
-            with interpreted(plain):
+            with interpreted(is_small(network)):
                 scores = assignments.max_marginals(network, **asked)
             if as_json:
                 console.show_json(documents.max_marginals(scores))
@@ -221,7 +219,7 @@ def most_likely(
                 print(text.max_marginals(scores))
             return
         chosen = names if partial else None
-        with interpreted(k <= 20 and not partial and plain):
+        with interpreted(k <= 20 and not partial and _is_plain(network, method)):
             best = (
                 [questions.most_likely(network, over=chosen, **asked)]
                 if k == 1

@@ -18,7 +18,7 @@ from sepset.core.results import Assignment
 from sepset.core.states import State
 from sepset.inference.approximate.field import Contradiction, Field
 from sepset.inference.evidence import Given, condition
-from sepset.inference.exact.job import Job, make_job
+from sepset.inference.exact.job import Job, chosen_states, make_job
 from sepset.inference.exact.planning import AUTOMATIC, MANY_VARIABLES, plan_for
 from sepset.inference.exact.ranking import best_states
 from sepset.inference.exact.solver import solve, solve_by_route, solve_on_shared_order
@@ -58,15 +58,14 @@ def most_likely(
                 return assignment(model, numbers, field.source_states(found.states), found.score)
         except Contradiction:
             raise impossible(model, given, do) from None
-        route = problem.find_route(job)
+        if route is None:
+            route = problem.find_route(job)
+        elif route.feasible:
+            route = route.recorded()  # The search used the scratch tape.
     totals = totals or solve_by_route(problem, job, route)
     if totals.log_z[0, 0] == -math.inf:
         raise impossible(model, given, do)
-    states, chosen = (
-        np.zeros(problem.graph.variable_count, int),
-        slice(None) if numbers is None else numbers,
-    )
-    states[chosen] = np.flatnonzero(totals.posterior) - job.place[chosen]
+    states = chosen_states(job, totals, numbers)
     return assignment(model, numbers, states, totals.log_z[0, 0] + problem.log_scale)
 
 

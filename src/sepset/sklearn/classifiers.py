@@ -9,8 +9,9 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 
 import sepset as ss
+from sepset.core import options
 from sepset.core.arrays import Array, Floats, Ints, log
-from sepset.core.errors import ModelError, listing, unknown
+from sepset.core.errors import ModelError, unknown
 from sepset.data.frames import Column
 from sepset.learning.structure.dags import ancestors
 from sepset.learning.structure.limits import Knowledge
@@ -24,8 +25,7 @@ _ROWS_FOR_BINS = 10_000
 
 class _Classifier(ClassifierMixin, NetworkEstimator, ABC):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        if not (isinstance(self.numbers, str) and self.numbers in _NUMBERS):
-            raise ModelError(f"numbers= is one of {listing(_NUMBERS)}, not {self.numbers!r}.")
+        options.choice(self.numbers, "numbers", _NUMBERS)
         X = self._checked(X, reset=True)
         self.classes_, codes = read_classes(y, X.shape[0])
         self.target_ = self._target(y)

@@ -47,6 +47,10 @@ class Budget:
         end = self.clock.now() + min(fraction * self.left, most)
         return replace(self, end=end, iterations=max(1, fraction * self.iterations))
 
+    def share_of_time(self, fraction: float) -> Budget:
+        """For one of several whole runs, each of which may take all the iterations."""
+        return replace(self.share(fraction), iterations=self.iterations)
+
     def as_work(self, each: float) -> Budget:
         """For a mixture of methods, to which an iteration is so many seconds of any work."""
         end = self.clock.now() + self.iterations * each if self.clock.counting else self.end

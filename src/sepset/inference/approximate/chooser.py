@@ -21,7 +21,7 @@ from sepset.inference.optimisation.marginal_map import marginal_map
 from sepset.inference.optimisation.search import best
 from sepset.inference.propagation.belief_propagation import BeliefPropagation
 from sepset.inference.propagation.bounds import above, lower_bound
-from sepset.inference.propagation.mini_buckets import affordable
+from sepset.inference.propagation.mini_buckets import largest_affordable
 from sepset.inference.sampling import chains
 from sepset.inference.sampling.annealing import AnnealedImportance
 from sepset.inference.sampling.blocks import sweep_seconds
@@ -67,9 +67,8 @@ def _in_parts(
 ) -> Estimate:
     """Parts that share no factor are answered apart, and exactly if they are narrow."""
     totalling = approximately is _log_partition
-    worth_an_order = (
-        field.layout is None or 1e-4 * field.count < budget.left
-    )  # A whole has had one.
+    # A whole model has been tried exactly already, so a second order is worth only a moment.
+    worth_an_order = field.layout is None or 1e-4 * field.count < budget.left
     if worth_an_order and (seconds := exactly.seconds_for(field.order)) < budget.left / 3 + 2e-3:
         budget.charge(seconds)
         totals = exactly.solved(
@@ -77,13 +76,9 @@ def _in_parts(
         )
         log_z = float(totals.log_z[0, 0])
         return Estimate(None, totals.posterior[0, :, 0], None, log_z, log_z, log_z)
-    if not (halves := sorted(field.halves(), key=lambda half: half.entries)):
+    if not (halves := field.halves()):
         return approximately(field, budget)
-    shares = max(0.1, halves[0].entries / field.entries), 1
-    both = [
-        _in_parts(half, budget.share(share), approximately)
-        for half, share in zip(halves, shares, strict=True)
-    ]
+    both = [_in_parts(half, budget.share(share), approximately) for half, share in halves]
     diagnostics = merged([each.diagnostics for each in both], adding=totalling)
     if totalling:
         sums = field.constant + np.sum(
@@ -91,7 +86,7 @@ def _in_parts(
         )
         return Estimate(diagnostics, None, None, *sums.tolist())
     marginals, errors = np.zeros((2, len(field.unary)))
-    for half, each in zip(halves, both, strict=True):
+    for (half, _), each in zip(halves, both, strict=True):
         marginals[half.source.places] = each.marginals
         errors[half.source.places] = 0 if each.errors is None else each.errors
     return Estimate(
@@ -102,11 +97,8 @@ def _in_parts(
 
 
 def _messages(field: Field, budget: Budget, *, between_clusters: bool = False) -> Estimate:
-    size = None
-    if between_clusters:  # As large as leaves time for a few dozen iterations.
-        size = int(
-            affordable(field, field.order.variables, budget.left / 60).clusters.arrays.size.max()
-        )
+    # Clusters are as large as leaves time for a few dozen iterations.
+    size = largest_affordable(field, budget.left / 60) if between_clusters else None
     return BeliefPropagation(cluster_size=size, tol=1e-5).marginals(
         field, replace(budget, iterations=500)
     )

@@ -8,7 +8,7 @@ import numpy as np
 
 from sepset.core.arrays import Flags, Ints
 from sepset.inference.approximate.field import Contradiction, Field
-from sepset.inference.exact.job import Job, Totals, make_job
+from sepset.inference.exact.job import Job, Totals, chosen_states, make_job
 from sepset.inference.exact.ordering import Order
 from sepset.inference.exact.planning import Limits
 from sepset.inference.exact.solver import solve
@@ -33,7 +33,5 @@ def best_exactly(field: Field, order: Order, chosen: Flags | None = None) -> tup
         return np.empty(0, np.int64), field.constant
     maximised = None if chosen is None or chosen.all() else np.flatnonzero(chosen).tolist()
     job = make_job(field.graph, maximised, maximised=maximised, choose=maximised != [])
-    totals, states = solved(field, job, order), np.zeros(field.count, np.int64)
-    own = slice(None) if maximised is None else maximised
-    states[own] = np.flatnonzero(totals.posterior) - job.place[own]
-    return states, float(totals.log_z[0, 0])
+    totals = solved(field, job, order)
+    return chosen_states(job, totals, maximised), float(totals.log_z[0, 0])

@@ -96,8 +96,12 @@ class Field:
         allowed[(self.first + states)[held]] = True
         return self.restricted(allowed)
 
-    def halves(self) -> list[Field]:
-        """Two fields that share no factor, without the constant; or none, if all is connected."""
+    def halves(self) -> list[tuple[Field, float]]:
+        """Two parts that share no factor, or none if all is connected.
+
+        Each has its share of what budget is left. The smaller is first, and so leaves the other
+        whatever it does not need.
+        """
         part = support.parts_of(self.graph, self.everything)
         sizes = np.bincount(part)
         if sizes.max() == self.count:
@@ -107,7 +111,8 @@ class Field:
         first = np.isin(
             part, largest_first[before < min(self.count / 2, before[np.count_nonzero(sizes) - 1])]
         )
-        return [self.part(first), self.part(~first)]
+        smaller, larger = sorted(map(self.part, (first, ~first)), key=lambda half: half.entries)
+        return [(smaller, max(0.1, smaller.entries / self.entries)), (larger, 1)]
 
     def part(self, variables: Flags) -> Field:
         """Those variables and the factors that have no others, without the constant."""

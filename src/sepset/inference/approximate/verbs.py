@@ -122,14 +122,11 @@ class Question:
         model, layout = self.model, self.model.layout
 
         def all_now(method: Exact) -> Marginals:
-            found, allowed = (
-                answers.all_answers(model, self.given, self.do, method),
-                self.budget.share(0.5),
-            )
-            for name in (
-                () if layout.only_tables else found
-            ):  # These are worked out when they are read.
-                if found[name] is None or not allowed.left:
+            found = answers.all_answers(model, self.given, self.do, method)
+            allowed = self.budget.share(0.5)
+            for name in () if layout.only_tables else found:
+                _ = found[name]  # It is worked out when it is read, and may prove too large.
+                if not allowed.left:
                     raise TooLarge
             return found
 
@@ -229,16 +226,14 @@ class Question:
             for row, states in enumerate(product(*map(range, cards[:count]))):
                 held, runs = problem.states.copy(), runs - 1
                 held[list(targets[:count])] = states
-                budget = replace(
-                    self.budget.share(1 / (runs + 1)), iterations=self.budget.iterations
-                )
-                with suppress(*[Contradiction] * bool(count)):
-                    parts += (
-                        [self._one(problem._replace(states=held), target, budget)]
-                        if joint[row]
-                        else []
-                    )
-                    rows[row] = parts[-1].marginals if joint[row] else 0
+                if not joint[row]:
+                    continue
+                try:
+                    budget = self.budget.share_of_time(1 / (runs + 1))
+                    parts.append(self._one(problem._replace(states=held), target, budget))
+                except Contradiction:
+                    continue  # Its row stays zero. If all do, the evidence is impossible.
+                rows[row] = parts[-1].marginals
             joint = (joint[:, None] * rows).reshape(-1)
         if not joint.any():
             raise Contradiction
@@ -274,10 +269,7 @@ class Question:
         first, second = (
             Question(self.model, given, self.do, self.method) for given in (self.given, None)
         )
-        first.budget, second.budget = (
-            replace(self.budget.share(0.5), iterations=self.budget.iterations),
-            self.budget,
-        )
+        first.budget, second.budget = self.budget.share_of_time(0.5), self.budget
         part, whole = first.log_partition(), second.log_partition()
         if whole == -math.inf and whole.exact:
             raise queries.impossible(self.model, {})

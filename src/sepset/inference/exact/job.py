@@ -58,6 +58,13 @@ class Totals(NamedTuple):
         )
 
 
+def chosen_states(job: Job, totals: Totals, targets: list[int] | None) -> Ints:
+    """By variable, for a job that chose states for these targets. The others get zero."""
+    states, own = np.zeros(len(job.place), np.int64), slice(None) if targets is None else targets
+    states[own] = np.flatnonzero(totals.posterior) - job.place[own]
+    return states
+
+
 def make_job(
     graph: FactorGraph,
     targets: Sequence[int] | None = (),

@@ -95,8 +95,9 @@ class BranchAndBound(Approximation):
     cycles: bool = False
 
     def most_likely(self, field: Field, budget: Budget) -> Optimum:
-        search, budget = Search(field), budget.as_work(Dual(field).seconds + 1e-4)
-        node = search.narrowed(Node(Dual(field)), budget)
+        search, dual = Search(field), Dual(field)
+        budget = budget.as_work(dual.seconds + 1e-4)
+        node = search.narrowed(Node(dual), budget)
         if node and self.cycles and (graph := with_cycles(node.field, budget.left / 500)):
             assert isinstance(node.relaxation, Dual)
             node = search.narrowed(
@@ -159,9 +160,9 @@ class LocalSearch(Approximation):
     usual_iterations = 1000
 
     def most_likely(self, field: Field, budget: Budget) -> Optimum:
-        search, cools = Search(field), isinstance(self, Annealing)
+        search, dual, cools = Search(field), Dual(field), isinstance(self, Annealing)
         for states in annealed(field, budget.share(0.95), cools=cools):
-            search.offer(Dual(field).improved(states), crossing=True)
+            search.offer(dual.improved(states), crossing=True)
         return bounded(
             search, budget, "simulated annealing" if cools else "local search", not cools
         )

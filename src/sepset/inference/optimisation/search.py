@@ -158,12 +158,14 @@ def _narrowed(search: Search, node: Node, budget: Budget, effort: float) -> Node
 
 
 def _in_halves(
-    search: Search, node: Node, halves: list[Field], budget: Budget, only_to_prove: bool
+    search: Search,
+    node: Node,
+    halves: list[tuple[Field, float]],
+    budget: Budget,
+    only_to_prove: bool,
 ) -> float:
-    """The smaller half goes first, and leaves the other what time it does not need."""
     states, bound = np.zeros(node.field.count, np.int64), node.field.constant
-    first, second = sorted(halves, key=lambda half: half.entries)
-    for half, share in ((first, max(0.1, first.entries / node.field.entries)), (second, 1)):
+    for half, share in halves:
         own = Search(half, any_will_do=search.any_will_do)
         bound += max(explore(own, budget.share(share), only_to_prove=only_to_prove), own.score)
         states[half.source.variables] = own.states
@@ -269,9 +271,9 @@ def _eliminate(search: Search, node: Node, budget: Budget) -> Node:
     elimination = Elimination(field, buckets, field.everything, tightened.parts.tables)
     budget.charge(3 * tightened.seconds + 2 * elimination.seconds)
     if (bound := elimination.forwards(1.0)) > search.to_beat:
-        gap = min(bound - search.score, 1e9)
+        gap, dual = min(bound - search.score, 1e9), Dual(field)
         for states in guided(elimination, 8 / min(field.strength, gap), budget):
-            search.offer(Dual(field).improved(states), node, crossing=True)
+            search.offer(dual.improved(states), node, crossing=True)
     return node._replace(bound=min(bound, node.bound))
 
 

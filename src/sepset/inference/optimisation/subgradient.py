@@ -9,6 +9,7 @@ import numpy as np
 
 from sepset.core.arrays import Ints, ints, runs
 from sepset.core.factor_graph import FactorGraph
+from sepset.core.graphs import merge_groups
 from sepset.inference.approximate import exactly
 from sepset.inference.approximate.buckets import Buckets
 from sepset.inference.approximate.budget import Budget
@@ -19,20 +20,15 @@ from sepset.inference.optimisation.dual import Dual
 
 def forests(field: Field) -> Ints:
     """For each factor, the first of some forests in which it closes no cycle."""
-    leaders: list[list[int]] = []
-
-    def root(leader: list[int], variable: int) -> int:
-        while leader[variable] != variable:
-            leader[variable] = variable = leader[leader[variable]]
-        return variable
+    found: list[dict[int, list[int]]] = []
 
     def place(scope: tuple[int, ...]) -> int:
-        for number, leader in enumerate(leaders):
-            if len(roots := {root(leader, variable) for variable in scope}) == len(scope):
-                for each in roots:
-                    leader[each] = min(roots)
+        for number, trees in enumerate(found):
+            if len({id(trees[variable]) for variable in scope}) == len(scope):
+                for variable in scope[1:]:
+                    merge_groups(trees, scope[0], variable)
                 return number
-        leaders.append(list(range(field.count)))
+        found.append({variable: [variable] for variable in range(field.count)})
         return place(scope)
 
     return ints(map(place, field.graph.scopes))

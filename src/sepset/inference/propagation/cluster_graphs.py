@@ -9,7 +9,7 @@ from itertools import chain, combinations
 from sepset.core.arrays import ints, starts_of
 from sepset.core.errors import ModelError, listing
 from sepset.core.factor_graph import FactorGraph
-from sepset.core.graphs import names_in
+from sepset.core.graphs import merge_groups, names_in
 from sepset.core.machine import require_memory
 from sepset.inference.approximate.buckets import laid_out
 from sepset.inference.approximate.field import Field
@@ -89,15 +89,11 @@ def _holding(scopes: Sequence[set[int]]) -> dict[int, list[int]]:
     return holding
 
 
-def _joins(leader: dict[int, int], a: int, b: int) -> bool:
-    """Join two trees of a forest, unless they are one already."""
-    while a in leader:
-        a = leader[a]
-    while b in leader:
-        b = leader[b]
-    if a != b:
-        leader[max(a, b)] = min(a, b)
-    return a != b
+def _joins(groups: dict[int, list[int]], a: int, b: int) -> bool:
+    """Join the groups of two clusters, unless they are one already."""
+    apart = groups[a] is not groups[b]
+    merge_groups(groups, a, b)
+    return apart
 
 
 def _spanning(scopes: Sequence[set[int]]) -> _Separators:
@@ -105,9 +101,9 @@ def _spanning(scopes: Sequence[set[int]]) -> _Separators:
     holding, separators = _holding(scopes), defaultdict(set)
     common = Counter(pair for clusters in holding.values() for pair in combinations(clusters, 2))
     for variable, clusters in holding.items():
-        leader: dict[int, int] = {}
+        groups = {cluster: [cluster] for cluster in clusters}
         for ends in sorted(combinations(clusters, 2), key=lambda pair: -common[pair]):
-            if _joins(leader, *ends):
+            if _joins(groups, *ends):
                 separators[ends].add(variable)
     return separators
 
@@ -138,18 +134,19 @@ def _checked(field: Field, scopes: Sequence[set[int]], links: Sequence[Link]) ->
                     "both its clusters."
                 )
         separators.setdefault((a, b), set()).update(carried)
-    forests: dict[int, dict[int, int]] = defaultdict(dict)
+    holding = _holding(scopes)
+    joined = {variable: {each: [each] for each in own} for variable, own in holding.items()}
     problem = "The cluster graph breaks running intersection"
     for (a, b), carried in separators.items():
         for variable in sorted(carried):
-            if not _joins(forests[variable], a, b):
+            if not _joins(joined[variable], a, b):
                 raise ModelError(
                     f"{problem}: the links that carry {layout.names[variable]!r} form a loop, "
                     "which "
                     f"({a}, {b}) closes. Give that link its variables, without this one."
                 )
-    for variable, clusters in _holding(scopes).items():
-        if len(forests[variable]) < len(clusters) - 1:
+    for variable, clusters in holding.items():
+        if len(joined[variable][clusters[0]]) < len(clusters):
             raise ModelError(
                 f"{problem}: {layout.names[variable]!r} is in the clusters {listing(clusters)}, "
                 "and "

@@ -114,7 +114,7 @@ class Propagation:
         dual: bool = False,
     ) -> None:
         self.field, self.graph, self.seconds = field, graph, graph.seconds
-        self._weight, self._dual, self.iterations = float(not maximise), dual, 0
+        self._weight, self.iterations = float(not maximise), 0
         self.scratch, count = Scratch.of(graph.clusters), len(graph.ends)
         self.tables = tables_of(field, graph.clusters, graph.home, graph.holder, self.scratch)
         self.sent = np.zeros(0 if dual else graph.separators.arrays.size.sum())

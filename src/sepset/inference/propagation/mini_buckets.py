@@ -34,6 +34,11 @@ def affordable(field: Field, order: Ints, seconds: float, barren: int = 0) -> Bu
         size = max(4, int(size / max(2, excess)))
 
 
+def largest_affordable(field: Field, seconds: float) -> int:
+    """The entries of the largest of those, in the field's own order."""
+    return int(affordable(field, field.order.variables, seconds).clusters.arrays.size.max())
+
+
 def sized(field: Field, order: Ints, size: int | None, seconds: float, barren: int = 0) -> Buckets:
     """Of a size that was asked for, or else of the largest that is affordable."""
     return (

@@ -19,7 +19,7 @@ from sepset.inference.approximate.budget import Budget
 from sepset.inference.approximate.engine import Approximation, Estimate
 from sepset.inference.approximate.field import Field
 from sepset.inference.optimisation.search import possible_state
-from sepset.inference.propagation.mini_buckets import affordable
+from sepset.inference.propagation.mini_buckets import largest_affordable
 from sepset.inference.sampling import blocks as b
 from sepset.inference.sampling import chains
 from sepset.inference.sampling.annealing import Ensemble, Path
@@ -92,10 +92,8 @@ class Gibbs(Approximation):
         proposal = bounded(field, field.order.variables, None, work.share(0.1, 2))
         sampler = Sampler(proposal, work.share(0.2), resample=True, of_log_z=True)
         sampler.run(replace(work.share(0.2), iterations=self.chains * proposal.size))
-        largest = affordable(
-            field, field.order.variables, min(work.left / 5000, 1e-3)
-        ).clusters.arrays.size.max()
-        wider = replace(self, block_size=self.block_size or max(int(largest), b.usual_size(field)))
+        largest = largest_affordable(field, min(work.left / 5000, 1e-3))
+        wider = replace(self, block_size=self.block_size or max(largest, b.usual_size(field)))
         return chains.run(
             Sweeper(
                 wider, field, work, (sampler.states * self.chains)[: self.chains - _FEWEST_STARTS]

@@ -11,7 +11,7 @@ import numpy as np
 
 from sepset.core.arrays import Array, Floats, ints, log, starts_of
 from sepset.core.errors import ModelError, TooLarge
-from sepset.core.machine import in_parallel, require_memory, spans
+from sepset.core.machine import require_memory, run_in_parallel, spans
 from sepset.inference.approximate.budget import Budget
 from sepset.inference.approximate.engine import Approximation, Estimate
 from sepset.inference.evidence import Given, Marginal, intervened, numbers_in, weights_of
@@ -172,5 +172,5 @@ def _tallied(codes: Array, weights: Floats, first: Array) -> Floats:
     def run(span: tuple[int, int]) -> None:
         tally(codes[slice(*span)], weights, first[span[0] :], sums)
 
-    list(in_parallel(run, spans(len(codes), (1 << 20) // len(weights))))
+    run_in_parallel(run, spans(len(codes), (1 << 20) // len(weights)))
     return sums

@@ -44,8 +44,7 @@ class Settings:
     restarts: int | None = None
 
     def __post_init__(self) -> None:
-        if not isinstance(self.method, str) or self.method not in METHOD_NAMES:
-            raise ModelError(f"method= is one of {listing(METHOD_NAMES)}, not {self.method!r}.")
+        options.choice(self.method, "method", METHOD_NAMES)
         options.whole(self.max_iter, "max_iter")
         options.amount(self.tol, "tol")
         if self.restarts is not None:

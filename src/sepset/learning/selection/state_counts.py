@@ -12,7 +12,7 @@ import numpy as np
 
 from sepset.core import options, progress
 from sepset.core.arrays import Floats
-from sepset.core.errors import ImpossibleEvidence, ModelError, counted, listing
+from sepset.core.errors import ImpossibleEvidence, ModelError, counted
 from sepset.core.text import grid, printable
 from sepset.data.tables import Data
 from sepset.learning.parameters.observations import Observations
@@ -96,8 +96,7 @@ def choose_states(
         `folds` folds, is within a standard error of the best.
     fitting: any option of `fit` but `validation`.
     """
-    if not isinstance(criterion, str) or criterion not in _TITLES:
-        raise ModelError(f"criterion= is one of {listing(_TITLES)}, not {criterion!r}.")
+    options.choice(criterion, "criterion", _TITLES)
     wanted, random = _checked(counts), options.generator(seed)
     problem = Problem(model, data, variable, fitting)
     score = state_scores.cheeseman_stutz if criterion == "cheeseman-stutz" else state_scores.bic

@@ -223,8 +223,7 @@ class PC(Search):
     scored = False
 
     def __post_init__(self) -> None:
-        if self.test not in independence.TESTS:
-            raise ModelError(f"test= is one of {listing(independence.TESTS)}, not {self.test!r}.")
+        options.choice(self.test, "test", independence.TESTS)
         options.fraction(self.alpha, "alpha")
         options.whole(self.max_given or 0, "max_given")
 

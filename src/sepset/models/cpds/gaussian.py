@@ -359,6 +359,6 @@ class MultivariateGaussian(Gaussian):
 
 
 def _checked(form: Any) -> str | None:
-    if form is not None and not (isinstance(form, str) and form in _FORMS):
-        raise ModelError(f"form= is one of {listing(_FORMS)}, not {form!r}.")
+    if form is not None:
+        options.choice(form, "form", _FORMS)
     return None if form == "full" else form
