@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import sepset as ss
+from sepset.cli import asking
 from sepset.cli.main import run
 from sepset.inference.approximate import exactly, verbs
 from sepset.inference.propagation import mini_buckets
@@ -193,3 +194,21 @@ def test_no_event_has_a_probability_above_one():
     method = ss.AnnealedImportance(max_iter=20, seed=4)
     found = ss.log_evidence(ss.ising_grid((10, 10), 0.8), {"r0c0": 1}, method=method)
     assert found <= found.bounds[1] == 0
+
+
+def test_an_exact_query_keeps_its_own_limit_for_ln_z(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(asking, "_BRIEFLY", ss.Exact(seconds=0))
+    ss.write(model := dense(0, 8), path := tmp_path / "dense.toml")
+    assert run(["query", str(path), "0", "--json"]) == 0
+    close(json.loads(capsys.readouterr().out)["log_partition"], Truth(model).log_z)
+
+
+def test_the_command_samples_a_matching(tmp_path, capsys):
+    model = ss.matching_network(np.random.default_rng(0).normal(size=(4, 4)))
+    ss.write(model, path := tmp_path / "matching.toml")
+    assert (
+        run(["query", str(path), "--method", "augmenting-path", "--max-iter", "5000", "--json"])
+        == 0
+    )
+    found = json.loads(capsys.readouterr().out)["marginals"]["0"]
+    close(list(found.values()), Truth(model).marginal("0"), 0.02)

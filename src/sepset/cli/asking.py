@@ -37,7 +37,8 @@ from sepset.models.base import Model
 from sepset.models.network import BayesianNetwork
 from sepset.views import documents, text
 
-_SECONDS_FOR_Z = 5.0
+_BRIEFLY = Exact(seconds=5)
+"""For ln Z beside an answer that may have been far cheaper to find than that is."""
 
 
 def query(
@@ -146,7 +147,8 @@ def query(
                 document = documents.marginals(each, quantile or (), at or ())
                 document |= {"joint": documents.joint(answers[0])} if joint else {}
                 total = "log_evidence" if isinstance(network, BayesianNetwork) else "log_partition"
-                document[total] = _total(network, asked) if document["exact"] else None
+                usual = Exact() if method == "exact" else _BRIEFLY
+                document[total] = _total(network, asked, usual) if document["exact"] else None
     if as_json:
         console.show_json(document)
     else:
@@ -225,7 +227,7 @@ def most_likely(
                 if k == 1
                 else assignments.k_best(network, k, over=chosen, **asked)
             )
-            total = None if output or not best[0].exact else _total(network, asked)
+            total = None if output or not best[0].exact else _total(network, asked, _BRIEFLY)
     chances = [None if total is None else min(math.exp(a.log_score - total), 1) for a in best]
     if output:
         _save(best[0], output, network, as_json)
@@ -254,13 +256,11 @@ def is_small(model: Model) -> bool:
         return plan_for(graph).order.entries < 80_000
 
 
-def _total(model: Model, asked: dict[str, Any]) -> float | None:
+def _total(model: Model, asked: dict[str, Any], usual: Exact) -> float | None:
     """ln Z, which needs parts of the model that an answer may have done without."""
     if any(isinstance(value, Marginal) for value in asked["given"].values()):
         return None
-    method = (
-        asked["method"] if isinstance(asked["method"], Exact) else Exact(seconds=_SECONDS_FOR_Z)
-    )
+    method = asked["method"] if isinstance(asked["method"], Exact) else usual
     try:
         return float(questions.log_partition(model, asked["given"], do=asked["do"], method=method))
     except TooLarge:

@@ -13,16 +13,20 @@ from sepset.inference.methods import Method
 
 _PANEL = "Approximate answers"
 
-_BY_NAME: dict[str, Approximation] = {
-    "approximate": ss.Approximate(),
+_FOR_BOTH: dict[str, Approximation] = {
     "bp": ss.BeliefPropagation(),
     "mini-buckets": ss.MiniBuckets(),
+}
+_FOR_SUMS: dict[str, Approximation] = {
     "mean-field": ss.MeanField(),
     "gibbs": ss.Gibbs(),
+    "augmenting-path": ss.MetropolisHastings("augmenting-path"),
     "importance": ss.ImportanceSampling(resample=True),
     "likelihood-weighting": ss.LikelihoodWeighting(),
     "rejection": ss.Rejection(),
     "annealed-importance": ss.AnnealedImportance(),
+}
+_FOR_MAXIMA: dict[str, Approximation] = {
     "dual": ss.DualDecomposition(cycles=True),
     "branch-and-bound": ss.BranchAndBound(),
     "graph-cut": ss.GraphCut(),
@@ -31,6 +35,7 @@ _BY_NAME: dict[str, Approximation] = {
     "local-search": ss.LocalSearch(),
     "annealing": ss.Annealing(),
 }
+_BY_NAME = {"approximate": ss.Approximate(), **_FOR_BOTH, **_FOR_SUMS, **_FOR_MAXIMA}
 
 
 def _naming(names: list[str]) -> Any:
@@ -38,8 +43,8 @@ def _naming(names: list[str]) -> Any:
     return Option("--method", metavar="NAME", help=listed, rich_help_panel=_PANEL)
 
 
-Summing = Annotated[str, _naming([*_BY_NAME][1:9])]
-Maximising = Annotated[str, _naming([*_BY_NAME][1:3] + [*_BY_NAME][9:])]
+Summing = Annotated[str, _naming([*_FOR_BOTH, *_FOR_SUMS])]
+Maximising = Annotated[str, _naming([*_FOR_BOTH, *_FOR_MAXIMA])]
 TimeLimit = Annotated[
     float | None, Option(metavar="SECONDS", help="By default 10.", rich_help_panel=_PANEL)
 ]
